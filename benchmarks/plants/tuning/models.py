@@ -1,0 +1,70 @@
+"""Plants that the defaults were tuned on, beside the built-in ones."""
+
+import numpy as np
+
+
+def gym_pendulum(x, u, p):
+    """Gymnasium's Pendulum-v1, as a discrete map."""
+    angle, rate = x
+    rate = np.clip(rate + (15 * np.sin(angle) + 3 * u[0]) * 0.05, -8, 8)
+    return [angle + rate * 0.05, rate]
+
+
+def reactor(x, u, p):
+    """An exothermic stirred tank, cooled through its jacket. Time is in minutes."""
+    concentration, temperature = x
+    reaction = 7.2e10 * np.exp(-8750 / temperature) * concentration
+    heating = 350 - temperature + 209.2 * reaction + 2.092 * (u[0] - temperature)
+    return [(1 - concentration - reaction) / 60, heating / 60]
+
+
+def ball_beam(x, u, p):
+    """A ball rolling on a beam whose angular acceleration is set."""
+    place, speed, tilt, rate = x
+    return [speed, 5 / 7 * (place * rate**2 - 9.81 * np.sin(tilt)), rate, u[0]]
+
+
+def arm(x, u, p):
+    """A two-link arm under gravity."""
+    q, v = x[:2], x[2:]
+    c, s = np.cos(q[1]), np.sin(q[1])
+    mass = np.array([[1.66 + c, 0.33 + c / 2], [0.33 + c / 2, 0.33]])
+    coriolis = s / 2 * np.array([-v[1] * (2 * v[0] + v[1]), v[0] ** 2])
+    outer = 4.9 * np.cos(q[0] + q[1])
+    gravity = np.array([14.7 * np.cos(q[0]) + outer, outer])
+    return np.concatenate([v, np.linalg.solve(mass, u - coriolis - gravity - 0.1 * v)])
+
+
+def integrators(x, u, p):
+    """Three integrators in a row."""
+    return [x[1], x[2], u[0]]
+
+
+def hill(x, u, p):
+    """A car in a valley, too weak to climb straight to the crest at position 0."""
+    return [x[1], u[0] + 2.5 * np.sin(x[0]) - 0.05 * x[1]]
+
+
+def oven(x, u, p):
+    """A quick element radiating into a slow load that loses heat to the room."""
+    element, load = x
+    flow = 2e-9 * ((element + 273) ** 4 - (load + 273) ** 4) + 2 * (element - load)
+    return [(u[0] - flow) / 150, (flow - 3 * (load - 20)) / 6000]
+
+
+def quadrotor(x, u, p):
+    """A quadrotor: position, Euler angles, velocity and body rates; four thrusts."""
+    (roll, pitch, yaw), v, w = x[3:6], x[6:9], x[9:]
+    sr, cr, sp, cp, sy, cy = (f(a) for a in (roll, pitch, yaw) for f in (np.sin, np.cos))
+    up = np.array([cy * sp * cr + sy * sr, sy * sp * cr - cy * sr, cp * cr])
+    turn = w[1] * sr + w[2] * cr
+    angles = [w[0] + turn * sp / cp, w[1] * cr - w[2] * sr, turn / cp]
+    inertia = np.array([0.008, 0.008, 0.015])
+    torque = np.array([0.17 * (u[1] - u[3]), 0.17 * (u[2] - u[0]), 0.02 * (u[0] - u[1] + u[2] - u[3])])
+    spin = (torque - np.cross(w, inertia * w)) / inertia
+    return np.concatenate([v, angles, up * np.sum(u) - [0, 0, 9.81] - 0.1 * v, spin])
+
+
+def unicycle(x, u, p):
+    """A wheeled robot, which cannot move sideways: its linearisation is not controllable."""
+    return [u[0] * np.cos(x[2]), u[0] * np.sin(x[2]), u[1]]

@@ -1,0 +1,1 @@
+"""Scenarios: the schema, the file reader and the shipped files."""

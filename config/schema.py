@@ -1,0 +1,227 @@
+"""The keys of a scenario, each declared once with its type and default."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    model_validator,
+)
+
+from dhpctl.config.origin import Key, Origin, suggest
+from dhpctl.errors import InputError
+
+MAX_OBSERVATIONS = 128
+MAX_ACTIONS = 32
+
+
+class Misplaced(ValueError):
+    """A fault that belongs to one key of the section being checked."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def _two(value: Any) -> Any:
+    if isinstance(value, str | dict) or not hasattr(value, "__len__") or len(value) != 2:
+        raise ValueError("this needs two numbers. Write [lower, upper], with decimal points.")
+    return value
+
+
+def _ordered(pair: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    low, high = pair
+    if low is not None and high is not None:
+        if low > high:
+            raise ValueError(
+                f"the lower end ({low:g}) is above the upper ({high:g}). Write [{high:g}, {low:g}]."
+            )
+        if low == high:
+            raise ValueError(f"both ends are {low:g}. Write [lower, upper] with room between.")
+    return pair
+
+
+def _open_ends(value: Any) -> Any:
+    """Read an infinite limit as no limit."""
+    endless = ("inf", "infinity")
+    return [None if str(end).lower().lstrip("+-.") in endless else end for end in _two(value)]
+
+
+def _number_or_span(value: Any) -> Any:
+    return _two(value) if isinstance(value, list | tuple) else (value, value)
+
+
+def _number_or_hold(value: Any) -> Any:
+    try:
+        if value in ("hold", None) or math.isfinite(float(value)):
+            return value
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"{value!r} is not a safe action. Write a number, or hold.")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Span = Annotated[tuple[float, float], BeforeValidator(_two), AfterValidator(_ordered)]
+Limits = Annotated[
+    tuple[float | None, float | None], BeforeValidator(_open_ends), AfterValidator(_ordered)
+]
+Draw = Annotated[tuple[float, float], BeforeValidator(_number_or_span)]
+Hidden = Annotated[
+    list[Annotated[int, Field(ge=1, le=256)]], BeforeValidator(_listed), Field(max_length=4)
+]
+Integrator = Literal["rk4", "euler", "discrete"]
+Clock = Literal["lockstep", "realtime"]
+
+
+class Section(BaseModel):
+    """A mapping whose keys are all known."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in map(str, data):
+            if key in cls.model_fields:
+                continue
+            if ":" in key:
+                cure = "Put a space after the colon."
+            elif key.isdigit():
+                cure = "Write decimals with a point, not a comma."
+            else:
+                cure = suggest(key, cls.model_fields)
+            raise Misplaced(key, f"unknown key. {cure}")
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class Observation(Section):
+    """One measured signal."""
+
+    range: Span
+    weight: NonNegative = 0.0
+    target: float = 0.0
+    limits: Limits | None = None
+    wraps: bool = False
+    unit: str | None = None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The limits, infinite where there are none."""
+        low, high = self.limits or (None, None)
+        return (-math.inf if low is None else low, math.inf if high is None else high)
+
+
+class Action(Section):
+    """One signal that the controller sets."""
+
+    limits: Span
+    weight: NonNegative | None = None
+    rate_limit: Positive | None = None
+    safe: Annotated[float | Literal["hold"] | None, BeforeValidator(_number_or_hold)] = None
+    unit: str | None = None
+
+
+class Model(Section):
+    """What the controller believes about the plant."""
+
+    source: str
+    parameters: dict[str, float] = {}
+    estimate: Annotated[list[str], BeforeValidator(_listed)] = []
+    integrator: Integrator = "rk4"
+    substeps: Annotated[int, Field(ge=1, le=1024)] | None = None
+
+
+class Event(Section):
+    """Something that happens to the simulated plant, unannounced unless it is a target."""
+
+    time: NonNegative
+    parameters: dict[str, float] = {}
+    state: dict[str, float] = {}
+    disturbance: dict[str, float] = {}
+    target: dict[str, float] = {}
+
+
+class Plant(Section):
+    """The simulated plant. The controller never reads this section."""
+
+    source: str | None = None
+    parameters: dict[str, float] = {}
+    integrator: Integrator | None = None
+    step: Positive | None = None
+    start: Annotated[list[dict[str, Draw]], BeforeValidator(_listed)] = []
+    episode: Positive | None = None
+    noise: dict[str, NonNegative] = {}
+    quantisation: dict[str, Positive] = {}
+    action_noise: dict[str, NonNegative] = {}
+    events: list[Event] = []
+
+
+class Learner(Section):
+    """The method and its settings. What is left out is chosen from the problem."""
+
+    method: Literal["vgl", "dhp", "lqr"] = "vgl"
+    actor_hidden: Hidden | None = None
+    critic_hidden: Hidden | None = None
+    actor_gain: Positive | None = None
+    critic_gain: Positive | None = None
+    discount: Annotated[float, Field(gt=0, le=1)] | None = None
+    # vgl
+    trace: Annotated[float, Field(ge=0, le=1)] | None = None
+    max_updates: Annotated[int, Field(ge=1)] | None = None
+    # dhp
+    strategy: Annotated[int, Field(ge=1)] | None = None
+    epoch: Annotated[int, Field(ge=1)] | None = None
+    biases: bool | None = None
+    initial_weights: Positive | None = None
+
+
+def _source_alone(value: Any) -> Any:
+    return {"source": value} if isinstance(value, str) else value
+
+
+class Scenario(Section):
+    """A control problem, and optionally a simulated plant to try it on."""
+
+    period: Positive
+    clock: Clock | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    adapt: bool = True
+    delay: Annotated[int, Field(ge=0, le=1000)] = 0
+    duration: Positive | None = None
+    observations: Annotated[
+        dict[str, Observation], Field(min_length=1, max_length=MAX_OBSERVATIONS)
+    ]
+    actions: Annotated[dict[str, Action], Field(min_length=1, max_length=MAX_ACTIONS)]
+    model: Annotated[Model, BeforeValidator(_source_alone)]
+    cost: str | None = None
+    learner: Learner = Field(default_factory=Learner)
+    plant: Annotated[Plant, BeforeValidator(_source_alone)] = Field(default_factory=Plant)
+
+    _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @property
+    def name(self) -> str:
+        """The file's name without its ending."""
+        return Path(self._origin.name).stem
+
+    @property
+    def folder(self) -> Path:
+        """What `source` and `cost` files are relative to."""
+        return self._origin.folder
+
+    def error(self, key: Key, message: str) -> InputError:
+        """Return an error that names the file and the line of `key`."""
+        return self._origin.error(key, message)

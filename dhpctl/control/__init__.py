@@ -1,0 +1,1 @@
+"""The controller as a plain object, and its checkpoints."""

@@ -1,0 +1,1 @@
+"""From a Python function to equations, integrators, steady states and linear designs."""

@@ -1,0 +1,174 @@
+"""Finding the function that a scenario names, tracing it, and checking the trace."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from dhpctl.arrays import Array
+from dhpctl.config.origin import Key, suggest
+from dhpctl.config.rules import check_names
+from dhpctl.config.schema import Scenario
+from dhpctl.dynamics.plants import BUILT_IN
+from dhpctl.dynamics.symbols import Untraceable
+from dhpctl.dynamics.tracing import ModelFunction, Parameters, trace
+from dhpctl.errors import InputError
+
+CHECK_POINTS = 48
+
+
+class Equations(NamedTuple):
+    """A traced function of (x, u, p), and the parameters in the order of p."""
+
+    function: ca.Function
+    parameters: dict[str, float]
+
+    @property
+    def values(self) -> Array:
+        """The vector p."""
+        return np.array(list(self.parameters.values()), dtype=float)
+
+
+def load_dynamics(
+    scenario: Scenario, section: str, source: str, parameters: Mapping[str, float]
+) -> Equations:
+    """Return the equations of `source`, which the `model` or the `plant` section names."""
+    if source in BUILT_IN:
+        defaults = BUILT_IN[source].parameters
+        shared = defaults.keys() | (parameters if scenario.cost else ())
+        check_names(scenario, (section, "parameters"), parameters, sorted(shared))
+        parameters = {**defaults, **parameters}
+    return _load(scenario, (section, "source"), source, parameters, len(scenario.observations))
+
+
+def load_cost(scenario: Scenario, parameters: Mapping[str, float]) -> ca.Function | None:
+    """Return the scenario's own cost function, if it has one."""
+    if scenario.cost is None:
+        return None
+    return _load(scenario, ("cost",), scenario.cost, parameters, 1).function
+
+
+def sample_points(scenario: Scenario, count: int) -> tuple[Array, Array]:
+    """Return the same `count` states and actions every time, a column each, over their ranges."""
+    spans = [each.range for each in scenario.observations.values()]
+    spans += [each.limits for each in scenario.actions.values()]
+    points = np.random.default_rng(0).uniform(*np.transpose(spans), size=(count, len(spans))).T
+    return points[: len(scenario.observations)], points[len(scenario.observations) :]
+
+
+def _load(
+    scenario: Scenario, key: Key, source: str, parameters: Mapping[str, float], outputs: int
+) -> Equations:
+    function = BUILT_IN[source].function if source in BUILT_IN else _find(scenario, key, source)
+    sizes = len(scenario.observations), len(scenario.actions)
+    code = function.__code__
+    with _blaming(scenario, key, Path(code.co_filename), code.co_firstlineno, source in BUILT_IN):
+        equations = Equations(trace(function, *sizes, list(parameters), outputs), dict(parameters))
+        _compare(scenario, function, equations)
+    return equations
+
+
+def _find(scenario: Scenario, key: Key, source: str) -> ModelFunction:
+    file, colon, name = source.rpartition(":")
+    if not colon:
+        cure = "" if source.endswith(".py") else suggest(source, BUILT_IN) + " "
+        raise scenario.error(
+            key, f"'{source}' is not built in. {cure}For your own, write file.py:function."
+        )
+    path = scenario.folder / file
+    if not path.is_file():
+        raise scenario.error(key, f"there is no file {path}. Give it relative to the scenario.")
+    module = sys.modules[f"dhpctl_model_{path.stem}"] = ModuleType(f"dhpctl_model_{path.stem}")
+    module.__file__ = str(path)
+    sys.path.insert(0, str(path.parent))  # as when Python runs the file: its neighbours import
+    try:
+        with _blaming(scenario, key, path, 1):
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+    functions = {
+        word: each for word, each in vars(module).items() if isinstance(each, FunctionType)
+    }
+    if name not in functions:
+        raise scenario.error(key, f"{file} has no function '{name}'. {suggest(name, functions)}")
+    try:
+        inspect.signature(functions[name]).bind("x", "u", "p")
+    except TypeError:
+        raise scenario.error(
+            key, f"{source} must take three arguments. Write `def {name}(x, u, p):`."
+        ) from None
+    return functions[name]
+
+
+@contextmanager
+def _blaming(
+    scenario: Scenario, key: Key, path: Path, line: int, built_in: bool = False
+) -> Iterator[None]:
+    """Run the user's code, and report whatever it raises at its own file and line."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as raised:
+        error = raised.__cause__ if isinstance(raised.__cause__, Untraceable) else raised
+        if built_in:
+            raise scenario.error(key, _misuse(scenario, error)) from None
+        frames = traceback.extract_tb(raised.__traceback__)
+        line = next((f.lineno or 0 for f in reversed(frames) if Path(f.filename) == path), line)
+        cause = f"{type(error).__name__}: {error}. Mend that line."
+        if isinstance(error, Untraceable):
+            cause = str(error)
+        elif isinstance(error, SyntaxError):
+            line, cause = error.lineno or line, f"{error.msg}. Mend the syntax."
+        elif isinstance(error, IndexError) or "unpack" in str(error):
+            cause = f"{error}. {_sizes(scenario)}"
+        raise scenario.error(key, f"{path.name}, line {line}: {cause}") from None
+
+
+def _sizes(scenario: Scenario) -> str:
+    return (
+        f"x holds {', '.join(scenario.observations)} and u holds {', '.join(scenario.actions)}. "
+        "Make the function and the scenario agree."
+    )
+
+
+def _misuse(scenario: Scenario, error: BaseException) -> str:
+    return f"this built-in plant does not fit ({str(error).rstrip('.')}). {_sizes(scenario)}"
+
+
+def _compare(scenario: Scenario, function: ModelFunction, equations: Equations) -> None:
+    """Refuse a trace that differs from the plain function anywhere that the latter is defined."""
+    states, actions = sample_points(scenario, CHECK_POINTS)
+    traced = equations.function.map(CHECK_POINTS)(states, actions, equations.values).full().T
+    defined = 0
+    for x, u, found in zip(states.T, actions.T, traced, strict=True):
+        try:
+            with np.errstate(all="ignore"):
+                result = function(x.copy(), u.copy(), Parameters(equations.parameters))
+        except (ValueError, ArithmeticError):  # as math.sqrt does where np.sqrt gives NaN
+            continue
+        parts = result if isinstance(result, list | tuple) else [result]
+        wanted = np.hstack([np.ravel(part) for part in parts])
+        if np.iscomplexobj(wanted) or not np.isfinite(wanted).all():
+            continue
+        defined += 1
+        slack = 1e-6 * np.abs(wanted) + 1e-7 * np.nanmedian(np.abs(traced), axis=0) + 1e-20
+        if not (np.abs(found - wanted) <= slack).all():
+            raise Untraceable(
+                f"at x = {x.round(4).tolist()}, u = {u.round(4).tolist()} the function gives "
+                f"{wanted.tolist()} but its equations give {found.tolist()}. It must depend on "
+                "x, u and p alone: remove random numbers and anything kept between calls."
+            )
+    if defined < CHECK_POINTS // 4:
+        raise Untraceable(
+            "the result is not finite over most of the ranges. "
+            "Look for a division by zero or a root of a negative number."
+        )

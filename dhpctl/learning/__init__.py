@@ -1,0 +1,1 @@
+"""The learners: networks, the costate recursion and the schedules over it."""

@@ -1,0 +1,87 @@
+"""The actor and the critic: a linear law near the steady state, blended into a network further out.
+
+    y(e) = (1 − g) L e + g s ∘ N(features)
+
+The gate g rises from 0 at the steady state to 1 away from it. So y is exact there, in value and
+in slope, whatever the network N has learned.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dhpctl.arrays import Singles
+from dhpctl.learning.network import Network, add_product, backward, clear, forward, network
+from dhpctl.native.kernels import inline
+from dhpctl.native.packs import Pack, Row, Tape, row, skip, tape, zero
+from numpy.typing import NDArray
+
+
+class Head(NamedTuple):
+    """N, L and s, with L e and y for each step."""
+
+    net: Network
+    law: Singles
+    scale: Singles
+    linear: Tape
+    value: Tape
+
+
+class Weights(NamedTuple):
+    """What defines a head, apart from its work buffers. Heads built from it share these arrays."""
+
+    layers: NDArray[np.int64]
+    weights: Singles
+    law: Singles
+    scale: Singles
+
+    @classmethod
+    def zeros(cls, layers: NDArray[np.int64], states: int) -> "Weights":
+        """Return a head whose output is zero."""
+        outputs = int(layers[-1, 3])
+        law, scale = np.zeros((outputs, states), np.float32), np.ones(outputs, np.float32)
+        return cls(layers, network(layers, 1, 1).weights, law, scale)
+
+    def head(self, steps: int, width: int) -> Head:
+        """Return a head with room for `steps` steps of `width` lanes."""
+        linear, value = (tape(steps, len(self.scale), width) for _ in range(2))
+        return Head(network(self.layers, steps, width, self.weights), self.law, self.scale, linear, value)
+
+
+@inline
+def evaluate(head: Head, t: int, state: Row, features: Row, count: int, gate: Pack) -> None:
+    """Write y for step `t`, from the state and its `count` features."""
+    units, linear, value = row(head.net.units, t), row(head.linear, t), row(head.value, t)
+    outputs, states = head.law.shape
+    for i in range(count):
+        units[1 + i] = features[i]
+    forward(head.net, t)
+    clear(linear, outputs)
+    add_product(row(head.law, 0), states, 1, state, states, linear, outputs)
+    for j in range(outputs):
+        value[j] = linear[j] + gate * (row(head.scale, j)[0] * units[head.net.output + j] - linear[j])
+
+
+@inline
+def teach(head: Head, t: int, slope: Row, gate: Pack, lowest: int) -> None:
+    """Carry a slope in y back through the network, as far as row `lowest`."""
+    outputs = skip(row(head.net.slopes, t), head.net.output)
+    for j in range(len(head.scale)):
+        outputs[j] = gate * row(head.scale, j)[0] * slope[j]
+    backward(head.net, t, lowest)
+
+
+@inline
+def pull(head: Head, t: int, slope: Row, gate: Pack, state_slope: Row) -> Pack:
+    """Add to `state_slope` what a slope in y gives through L, and return what it gives in g.
+
+    What it gives in the features is left in the network's input slopes.
+    """
+    teach(head, t, slope, gate, 1)
+    outputs, linear = skip(row(head.net.units, t), head.net.output), row(head.linear, t)
+    gate_slope = zero(slope)
+    for j in range(len(head.scale)):
+        gate_slope += slope[j] * (row(head.scale, j)[0] * outputs[j] - linear[j])
+        for i in range(head.law.shape[1]):
+            state_slope[i] += (1 - gate) * slope[j] * row(head.law, j)[i]
+    return gate_slope

@@ -1,0 +1,57 @@
+"""Acting on a real plant: one observation in its own units, one action in its own units."""
+
+import math
+from typing import NamedTuple
+
+from dhpctl.arrays import Array
+from dhpctl.learning.rollouts import Rollout, choose, sense
+from dhpctl.native.compiler import call
+from dhpctl.native.kernels import entry, inline
+from dhpctl.native.packs import row
+
+
+class Conversions(NamedTuple):
+    """The addresses of the routines that work in the plant's units, in float64."""
+
+    to_state: int  # observation, last action -> e
+    to_action: int  # a, last action -> action, within its limits and rate limit
+    predict: int  # x, u -> x a substep later
+
+
+class Policy(NamedTuple):
+    """A rollout of one step in one lane, and the memory of an episode.
+
+    `issued` holds the last `delay + 1` actions, oldest first; all but the oldest are yet to act.
+    """
+
+    rollout: Rollout
+    conversions: Conversions
+    observation: Array
+    issued: Array
+
+
+@inline
+def decide(policy: Policy) -> bool:
+    """Append the action for `observation` to `issued`. Return False if it is not finite."""
+    r, conversions, issued = policy.rollout, policy.conversions, policy.issued
+    x, constants, last = row(policy.observation, 0), row(r.constants, 0), row(issued, len(issued) - 1)
+    for i in range(len(policy.observation)):
+        if not math.isfinite(x[i]):
+            return False
+    for age in range(1, len(issued)):  # carry the observation past the delay, on the model
+        pending = row(issued, age)
+        for _ in range(r.substeps):
+            call(conversions.predict, x, pending, x, constants, x)
+        for j in range(issued.shape[1]):
+            row(issued, age - 1)[j] = pending[j]
+    call(conversions.to_state, x, last, x, constants, row(r.state, 0))
+    sense(r, 0)
+    choose(r, 0)
+    call(conversions.to_action, row(r.action, 0), last, x, constants, last)
+    return True
+
+
+@entry
+def act(policy: Policy) -> bool:
+    """Choose an action, and learn nothing."""
+    return decide(policy)

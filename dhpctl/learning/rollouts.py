@@ -1,0 +1,202 @@
+"""Rolling the model forward under the actor, and carrying costates back along the way."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dhpctl.arrays import Array, Singles
+from dhpctl.learning import heads
+from dhpctl.learning.graph import Graph
+from dhpctl.learning.heads import Head, Weights
+from dhpctl.learning.network import clear, tanh
+from dhpctl.native.compiler import call
+from dhpctl.native.kernels import inline, kernel
+from dhpctl.native.packs import Pack, Row, Tape, maximum, minimum, row, skip, tape, where, zero
+
+#: A rollout is abandoned this many half-ranges beyond a limit.
+LOST = 0.25
+
+
+class Routines(NamedTuple):
+    """The addresses of a graph's compiled routines."""
+
+    sense: int  # e -> features, low, high, gate, distance, excess
+    sense_back: int  # e, slope in those -> slope in e
+    advance: int  # e, a -> e a substep later
+    advance_back: int  # e, a, slope in the later e -> slope in e and a
+    cost: int  # e, a -> slope of the cost in e and a, the cost
+
+
+class Rollout(NamedTuple):
+    """A model, an actor and a critic, with room for some steps of some lanes.
+
+    `state` has a step for each substep. `target` is λ°, what the critic should have said, and
+    `action_slope` is the slope of the whole future's cost in the action. Costates are measured
+    from `steady_costate`, which is zero unless the cost pulls away from the steady state.
+    """
+
+    routines: Routines
+    constants: Array
+    substeps: int
+    features: int
+    smooth: bool  # squash the actor's output with tanh rather than clipping it
+    steady_costate: Singles
+    actor: Head
+    critic: Head
+    state: Tape
+    sensed: Tape
+    action: Tape
+    cost: Tape
+    target: Tape
+    action_slope: Tape
+    scratch: Tape
+
+
+def rollout(
+    graph: Graph, routines: Routines, constants: Array, substeps: int, actor: Weights, critic: Weights,
+    shape: tuple[int, int], smooth: bool = False
+) -> Rollout:
+    """Return a rollout of `shape`, which is (steps, lanes)."""
+    (steps, width), n, m = shape, graph.states, graph.actions
+    sensed = graph.features + 2 * m + 3
+    return Rollout(
+        routines,
+        constants,
+        substeps,
+        graph.features,
+        smooth,
+        steady_costate=np.zeros(n, dtype=np.float32),
+        actor=actor.head(steps + 1, width),
+        critic=critic.head(steps + 1, width),
+        state=tape(steps * substeps + 1, n, width),
+        sensed=tape(steps + 1, sensed, width),
+        action=tape(steps + 1, m, width),
+        cost=tape(steps, n + m + 1, width),
+        target=tape(steps + 1, n, width),
+        action_slope=tape(steps, m, width),
+        scratch=tape(4, sensed, width),
+    )
+
+
+@inline
+def gate(r: Rollout, t: int) -> Pack:
+    """Return the gate: 0 at the steady state, rising to 1."""
+    return row(r.sensed, t)[r.sensed.shape[1] - 3]  # type: ignore[no-any-return]
+
+
+@inline
+def distance(r: Rollout, t: int) -> Pack:
+    """Return the squared distance from the steady state."""
+    return row(r.sensed, t)[r.sensed.shape[1] - 2]  # type: ignore[no-any-return]
+
+
+@inline
+def within(r: Rollout, t: int, slack: float) -> Pack:
+    """Return 1 where the state is finite and under `slack` beyond its limits, else 0."""
+    return (row(r.sensed, t)[r.sensed.shape[1] - 1] < slack) * (distance(r, t) < 1e6)  # type: ignore[no-any-return]
+
+
+@inline
+def sense(r: Rollout, t: int) -> None:
+    """Compute the features, action bounds and gate of step `t` from its state."""
+    state = row(r.state, t * r.substeps)
+    call(r.routines.sense, state, state, state, row(r.constants, 0), row(r.sensed, t))
+
+
+@inline
+def keep(r: Rollout, t: int, kept: Pack) -> None:
+    """Move the lanes that are not `kept` to the steady state, where they teach nothing."""
+    state = row(r.state, t * r.substeps)
+    for i in range(r.state.shape[1]):
+        state[i] = where(kept, state[i], 0)
+    sense(r, t)
+
+
+@kernel
+def estimate(r: Rollout, head: Head, t: int) -> None:
+    """Evaluate the actor or the critic at step `t`."""
+    heads.evaluate(head, t, row(r.state, t * r.substeps), row(r.sensed, t), r.features, gate(r, t))
+
+
+@inline
+def choose(r: Rollout, t: int) -> None:
+    """Evaluate the actor at step `t`, and bring its wish within the bounds."""
+    estimate(r, r.actor, t)
+    wish, action, m = row(r.actor.value, t), row(r.action, t), r.action.shape[1]
+    bounds = skip(row(r.sensed, t), r.features)
+    for j in range(m):
+        low, high = bounds[j], bounds[m + j]
+        if r.smooth:
+            action[j] = tanh(wish[j]) * where(wish[j], high, -low)
+        else:
+            action[j] = minimum(maximum(wish[j], low), high)
+
+
+@inline
+def advance(r: Rollout, t: int) -> None:
+    """Apply step `t`'s action: compute its cost and the next state."""
+    action, first = row(r.action, t), t * r.substeps
+    call(r.routines.cost, row(r.state, first), action, action, row(r.constants, 0), row(r.cost, t))
+    for substep in range(r.substeps):
+        now, later = row(r.state, first + substep), row(r.state, first + substep + 1)
+        call(r.routines.advance, now, action, action, row(r.constants, min(substep, 1)), later)
+    sense(r, t + 1)
+
+
+@inline
+def costate_target(r: Rollout, t: int, discount: float, trace: float) -> None:
+    """Write what the critic should have said at step `t`, and the slope in the action.
+
+        p     = γ (τ λ°(t+1) + (1 − τ) λ(t+1))
+        ∂Q/∂u = ∂U/∂u + Bᵀ p
+        λ°(t) = ∂U/∂x + Aᵀ p + (∂u/∂x)ᵀ ∂Q/∂u
+
+    τ is the trace, the λ of VGL(λ) (Fairbank and Alonso, 2012). With τ = 0 this is DHP
+    (Lendaris and Shannon, equation 6).
+    """
+    n, m = r.state.shape[1], r.action.shape[1]
+    target, slope, cost = row(r.target, t), row(r.action_slope, t), row(r.cost, t)
+    later, said, steady = row(r.target, t + 1), row(r.critic.value, t + 1), row(r.steady_costate, 0)
+    for i in range(n):
+        target[i] = steady[i] + discount * (trace * later[i] + (1 - trace) * said[i])
+    for j in range(m):
+        slope[j] = cost[n + j]
+    back, action = row(r.scratch, 0), row(r.action, t)
+    for substep in range(r.substeps - 1, -1, -1):
+        state, constants = row(r.state, t * r.substeps + substep), row(r.constants, min(substep, 1))
+        call(r.routines.advance_back, state, action, target, constants, back)
+        for i in range(n):
+            target[i] = back[i]
+        for j in range(m):
+            slope[j] += back[n + j]
+    _add_actor_pull(r, t)
+    for i in range(n):
+        target[i] += cost[i] - steady[i]
+
+
+@inline
+def _add_actor_pull(r: Rollout, t: int) -> None:
+    """Add (∂u/∂x)ᵀ ∂Q/∂u to the target. The actor's network is left holding ∂Q's slopes."""
+    m, target = r.action.shape[1], row(r.target, t)
+    wish, slope = row(r.actor.value, t), row(r.action_slope, t)
+    wish_slope, sensed_slope, back = row(r.scratch, 1), row(r.scratch, 2), row(r.scratch, 3)
+    bounds, bound_slope = skip(row(r.sensed, t), r.features), skip(sensed_slope, r.features)
+    for j in range(m):
+        low, high = bounds[j], bounds[m + j]
+        if r.smooth:
+            share = tanh(wish[j])
+            below, above = maximum(-share, 0), maximum(share, 0)
+            inside = (1 - share * share) * where(wish[j], high, -low)
+        else:
+            below, above = wish[j] < low, wish[j] > high
+            inside = 1 - below - above
+        wish_slope[j] = inside * slope[j]
+        bound_slope[j], bound_slope[m + j] = below * slope[j], above * slope[j]
+    bound_slope[2 * m] = heads.pull(r.actor, t, wish_slope, gate(r, t), target)
+    for i in range(r.features):
+        sensed_slope[i] = row(r.actor.net.slopes, t)[1 + i]
+    state = row(r.state, t * r.substeps)
+    call(r.routines.sense_back, state, sensed_slope, state, row(r.constants, 0), back)
+    for i in range(r.state.shape[1]):
+        target[i] += back[i]
