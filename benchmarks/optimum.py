@@ -8,6 +8,7 @@ import numpy as np
 
 from dhpctl.arrays import Array
 from dhpctl.dynamics.problem import Problem
+from dhpctl.dynamics.program import record, replay
 
 
 class Path(NamedTuple):
@@ -30,7 +31,9 @@ class Task:
         for _ in range(problem.substeps):
             later = problem.step(later, u, p, scenario.period / problem.substeps)
         self.advance = ca.Function("advance", [x, u], [later])
-        self.cost = ca.Function("cost", [x, u], [problem.cost(x, u, p, steady.target, steady.action)])
+        self.cost = ca.Function(
+            "cost", [x, u], [problem.cost(x, u, p, steady.target, steady.action)]
+        )
         self._solver: ca.Function | None = None
 
     def starts(self, count: int, seed: int) -> Array:
@@ -76,7 +79,9 @@ class Task:
         problem, steps = self.problem, self.steps
         self._solver = self._solver or self._multiple_shooting()
         scale = np.hstack([problem.scale, problem.action_scale])
-        low, high = (np.tile(side, (steps + 1, 1)) for side in np.hstack([problem.bounds, problem.limits]))
+        low, high = (
+            np.tile(side, (steps + 1, 1)) for side in np.hstack([problem.bounds, problem.limits])
+        )
         low[0, : len(start)] = high[0, : len(start)] = start
         change = (problem.rate * problem.scenario.period)[np.isfinite(problem.rate)]
         slack = np.hstack([np.zeros(len(start) * steps), np.tile(change, steps)])
@@ -92,10 +97,14 @@ class Task:
     def _multiple_shooting(self) -> ca.Function:
         problem, n = self.problem, len(self.problem.scale)
         scale = np.hstack([problem.scale, problem.action_scale])
+        # IPOPT cannot converge across the jump in Coulomb friction, so that is rounded off.
+        smooth = replay(record(self.advance), {"sign": lambda x: ca.tanh(100 * x)})
         z = ca.MX.sym("z", len(scale), self.steps + 1)
         unscaled = ca.sparsify(ca.diag(scale)) @ z
         x, u = unscaled[:n, :], unscaled[n:, :-1]
-        gaps = ca.sparsify(ca.diag(1 / problem.scale)) @ (self.advance.map(self.steps)(x[:, :-1], u) - x[:, 1:])
+        gaps = ca.sparsify(ca.diag(1 / problem.scale)) @ (
+            smooth.map(self.steps)(x[:, :-1], u) - x[:, 1:]
+        )
         changes = u - ca.horzcat(problem.steady.action, u[:, :-1])
         slewed = np.flatnonzero(np.isfinite(problem.rate)).tolist()
         task = {
@@ -104,4 +113,9 @@ class Task:
             "g": ca.vertcat(ca.vec(gaps), ca.vec(changes[slewed, :] if slewed else ca.MX(0, 1))),
         }
         ipopt = {"print_level": 0, "sb": "yes", "max_iter": 200, "tol": 1e-6, "mu_init": 1e-3}
-        return ca.nlpsol("optimum", "ipopt", task, {"expand": True, "print_time": False, "show_eval_warnings": False, "ipopt": ipopt})
+        return ca.nlpsol(
+            "optimum",
+            "ipopt",
+            task,
+            {"expand": True, "print_time": False, "show_eval_warnings": False, "ipopt": ipopt},
+        )

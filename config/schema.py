@@ -187,6 +187,33 @@ class Learner(Section):
     biases: bool | None = None
     initial_weights: Positive | None = None
 
+    def filled(self, observations: int) -> "Learner":
+        """Return this with its method's fixed defaults. What stays None comes from the model."""
+        defaults: dict[str, Any] = {}
+        if self.method == "vgl":
+            hidden = [32 if observations <= 16 else 64] * 2
+            defaults = {
+                "actor_hidden": hidden,
+                "critic_hidden": hidden,
+                "actor_gain": 0.008,
+                "critic_gain": 0.005,
+            }
+        elif self.method == "dhp":
+            defaults = {
+                "actor_hidden": [3],
+                "critic_hidden": [3],
+                "actor_gain": 0.14,
+                "critic_gain": 0.07,
+            }
+            defaults |= {
+                "discount": 1.0,
+                "strategy": 4,
+                "epoch": 20,
+                "biases": False,
+                "initial_weights": 0.09,
+            }
+        return self.model_copy(update=defaults | self.model_dump(exclude_none=True))
+
 
 def _source_alone(value: Any) -> Any:
     return {"source": value} if isinstance(value, str) else value

@@ -38,6 +38,7 @@ class Problem:
     def __init__(self, scenario: Scenario, model: Equations, own_cost: ca.Function | None) -> None:
         self.scenario, self.model, self.own_cost = scenario, model, own_cost
         observations, actions = scenario.observations.values(), scenario.actions.values()
+        self.learner = scenario.learner.filled(len(observations))
         self.range: Array = np.transpose([each.range for each in observations])
         self.bounds: Array = np.transpose([each.bounds for each in observations])
         self.limits: Array = np.transpose([each.limits for each in actions])
@@ -125,6 +126,11 @@ class Problem:
                 )
             safe.append(0.0 if action.safe is None else action.safe)
         return safe
+
+    def idle_action(self) -> Array:
+        """Return the action before an episode's first: the safe one, or for "hold" the steady."""
+        pairs = zip(self.safe_action(), self.steady.action, strict=True)
+        return np.array([steady if safe == "hold" else safe for safe, steady in pairs])
 
     def _cost(self) -> ca.Function:
         """Return the cost per step, as a function of (x, u, p, target, steady action)."""

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import casadi as ca
 
+from dhpctl.arrays import Array
+
 _UNARY = """assign neg exp log sqrt sq twice sin cos tan asin acos atan sinh cosh tanh not floor
 ceil fabs sign inv""".split()  # noqa: SIM905
 _BINARY = "add sub mul div pow constpow lt le eq ne and or if_else_zero fmin fmax atan2".split()  # noqa: SIM905
@@ -73,3 +75,14 @@ def replay(
 def function_of(arguments: Sequence[ca.SX], *results: ca.SX) -> ca.Function:
     """Return a function whose one dense result stacks `results`, with repeated work merged."""
     return ca.Function("f", list(arguments), [ca.cse(ca.densify(ca.vertcat(*results)))])
+
+
+class Buffered:
+    """A CasADi function called on fixed arrays, which is many times quicker than passing them."""
+
+    def __init__(self, function: ca.Function, arguments: Sequence[Array], result: Array) -> None:
+        self._buffer, self.run = function.buffer()
+        self._kept = (function, arguments, result)
+        for index, argument in enumerate(arguments):
+            self._buffer.set_arg(index, memoryview(argument))
+        self._buffer.set_res(0, memoryview(result))

@@ -16,14 +16,13 @@ from dhpctl.dynamics.problem import Problem, Steady
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.riccati import Linear
 from dhpctl.native.compiler import Routine
-import os
 
 #: Within about this distance of the steady state, in half-ranges, the Riccati solution rules.
-GATE = float(os.environ.get("GATE", 0.1))
+GATE = 0.1
 #: A rollout this many half-ranges away has failed, limits or not.
 FAR = 20.0
 #: The penalty for nearing an observation's limit starts this many half-ranges before it.
-MARGIN = float(os.environ.get("MARGIN", 0.04))
+MARGIN = 0.02
 
 
 class Settings(NamedTuple):
@@ -36,6 +35,7 @@ class Settings(NamedTuple):
     cost_unit: float = 1.0
     cost_offset: float = 0.0
     barrier: float = 0.0  # the penalty at a limit, in cost units
+    gate: float = GATE
 
 
 class Graph:
@@ -47,7 +47,10 @@ class Graph:
         self.slewed = np.flatnonzero(np.isfinite(problem.rate))
         self.states, self.actions = n + len(self.slewed), m
         self.features = self.states + int(problem.wraps.sum())
-        sizes = [len(problem.model.values), n, n, m, self.states, m, 1, 1, 1, 1]
+        #: How fast each state's first feature moves with it, at the steady state.
+        self.feature_slopes = np.ones(self.states)
+        self.feature_slopes[:n] = np.where(problem.wraps, np.maximum(problem.scale, 1), 1)
+        sizes = [len(problem.model.values), n, n, m, self.states, m, 1, 1, 1, 1, 1]
         self._constants = ca.SX.sym("constants", sum(sizes))
         (
             self._p,
@@ -60,6 +63,7 @@ class Graph:
             self._unit,
             self._offset,
             self._barrier,
+            self._gate,
         ) = ca.vertsplit(self._constants, np.cumsum([0, *sizes]).tolist())
         self._e, self._a = ca.SX.sym("e", self.states), ca.SX.sym("a", m)
         self._x = self._x0 + problem.scale * self._e[:n]
@@ -84,12 +88,12 @@ class Graph:
         problem = self.problem
         span = settings.periods * problem.scenario.period
         reach = np.minimum(problem.rate * span, 2 * problem.action_scale)
-        scalars = (span / settings.substeps, *settings[-3:])
+        scalars = (span / settings.substeps, *settings[-4:])
         head = (problem.model.values, *settings.steady, settings.watched)
         return np.array([np.hstack([*head, reach * first, scalars]) for first in (1, 0)])
 
-    def routines(self) -> list[Routine]:
-        """Return, in the order of `rollouts.Routines`, what rollouts call."""
+    def routines(self, count: int | None = None) -> list[Routine]:
+        """Return the first `count` of what rollouts call, in the order of `rollouts.Routines`."""
         e, a = self._e, self._a
         sensed, later = self._sensed(), ca.SX.sym("costate", self.states)
         pull = ca.SX.sym("pull", sensed.numel())
@@ -101,7 +105,7 @@ class Graph:
             self._routine([e, a], self._next),
             self._routine([e, a, later], ca.gradient(ca.dot(later, self._next), both)),
             self._routine([e, a], ca.vertcat(ca.gradient(trained, both), trained)),
-        ]
+        ][:count]
 
     def conversions(self) -> list[Routine]:
         """Return, in the order of `policy.Conversions`, what acting on a real plant calls."""
@@ -114,7 +118,7 @@ class Graph:
         action = ca.fmin(ca.fmax(base + self._size * self._a, last - step), last + step)
         action = ca.fmin(ca.fmax(action, problem.limits[0]), problem.limits[1])
         return [
-            self._routine([x, last], self._scaled(x, last), "dddp"),
+            self._routine([x, last], ca.fmin(ca.fmax(self._scaled(x, last), -1e3), 1e3), "dddp"),
             self._routine([self._a, last], action, "pddd"),
             self._routine([x, last], problem.step(x, last, self._p, self._h), "dddd"),
         ]
@@ -168,7 +172,7 @@ class Graph:
         for index in self.slewed:
             low[index], high[index] = ca.fmax(low[index], -1), ca.fmin(high[index], 1)
         distance = ca.dot(self._watched, ca.vertcat(*squares))
-        gate = distance**2 / (distance**2 + GATE**4)
+        gate = 1 - self._gate**4 / (distance**2 + self._gate**4 + 1e-300)
         beyond = [over for over, _ in self._beyond_limits()]
         excess = ca.mmax(ca.vertcat(ca.sqrt(distance) - FAR, *beyond))
         return ca.vertcat(*features, low, high, gate, distance, excess)

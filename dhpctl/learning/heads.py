@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dhpctl.arrays import Singles
-from dhpctl.learning.network import Network, add_product, backward, clear, forward, network
+from dhpctl.learning.network import Network, backward, forward, network, product
 from dhpctl.native.kernels import inline
 from dhpctl.native.packs import Pack, Row, Tape, row, skip, tape, zero
 from numpy.typing import NDArray
@@ -45,21 +45,23 @@ class Weights(NamedTuple):
     def head(self, steps: int, width: int) -> Head:
         """Return a head with room for `steps` steps of `width` lanes."""
         linear, value = (tape(steps, len(self.scale), width) for _ in range(2))
-        return Head(network(self.layers, steps, width, self.weights), self.law, self.scale, linear, value)
+        return Head(
+            network(self.layers, steps, width, self.weights), self.law, self.scale, linear, value
+        )
 
 
 @inline
 def evaluate(head: Head, t: int, state: Row, features: Row, count: int, gate: Pack) -> None:
     """Write y for step `t`, from the state and its `count` features."""
     units, linear, value = row(head.net.units, t), row(head.linear, t), row(head.value, t)
-    outputs, states = head.law.shape
     for i in range(count):
         units[1 + i] = features[i]
     forward(head.net, t)
-    clear(linear, outputs)
-    add_product(row(head.law, 0), states, 1, state, states, linear, outputs)
-    for j in range(outputs):
-        value[j] = linear[j] + gate * (row(head.scale, j)[0] * units[head.net.output + j] - linear[j])
+    product(head.law, state, linear)
+    for j in range(len(head.scale)):
+        value[j] = linear[j] + gate * (
+            row(head.scale, j)[0] * units[head.net.output + j] - linear[j]
+        )
 
 
 @inline

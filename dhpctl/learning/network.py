@@ -8,7 +8,19 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.native.kernels import inline, kernel
-from dhpctl.native.packs import Pack, Row, Tape, lanes, maximum, minimum, row, skip, tape, total, zero
+from dhpctl.native.packs import (
+    Pack,
+    Row,
+    Tape,
+    lanes,
+    maximum,
+    minimum,
+    row,
+    skip,
+    tape,
+    total,
+    zero,
+)
 
 
 class Network(NamedTuple):
@@ -38,7 +50,9 @@ def layout(sizes: Sequence[int], shortcuts: bool, biases: bool = True) -> NDArra
     return np.array(lines, dtype=np.int64)
 
 
-def network(layers: NDArray[np.int64], steps: int, width: int, weights: Singles | None = None) -> Network:
+def network(
+    layers: NDArray[np.int64], steps: int, width: int, weights: Singles | None = None
+) -> Network:
     """Return a network with room for `steps` steps. It shares `weights`, or starts from zeros."""
     _, reads, output, outputs, offset = layers[-1].tolist()
     if weights is None:
@@ -50,7 +64,10 @@ def network(layers: NDArray[np.int64], steps: int, width: int, weights: Singles 
 
 def matrices(layers: NDArray[np.int64], weights: Singles) -> list[Singles]:
     """Return each layer's matrix, as a view of `weights`."""
-    return [weights[at : at + reads * writes].reshape(writes, reads) for _, reads, _, writes, at in layers]
+    return [
+        weights[at : at + reads * writes].reshape(writes, reads)
+        for _, reads, _, writes, at in layers
+    ]
 
 
 @inline
@@ -62,7 +79,9 @@ def tanh(x: Pack) -> Pack:
 
 
 @kernel
-def add_product(matrix: Row, down: int, across: int, x: Row, reads: int, y: Row, writes: int) -> None:
+def add_product(
+    matrix: Row, down: int, across: int, x: Row, reads: int, y: Row, writes: int
+) -> None:
     """Add M x to y, where M[j, i] is `matrix[j * down + i * across]`.
 
     Four rows go together, to keep the multipliers busy; a short last group repeats its last row.
@@ -88,6 +107,14 @@ def clear(x: Row, count: int) -> None:
 
 
 @inline
+def product(matrix: Singles, x: Row, y: Row) -> None:
+    """Write y = M x."""
+    writes, reads = matrix.shape
+    clear(y, writes)
+    add_product(row(matrix, 0), reads, 1, x, reads, y, writes)
+
+
+@kernel
 def forward(net: Network, t: int) -> None:
     """Compute every unit of step `t` from its inputs."""
     units = row(net.units, t)
@@ -101,7 +128,7 @@ def forward(net: Network, t: int) -> None:
                 y[j] = tanh(y[j])
 
 
-@inline
+@kernel
 def backward(net: Network, t: int, lowest: int) -> None:
     """Carry the outputs' slopes at step `t` back to every row from `lowest` on."""
     units, slopes = row(net.units, t), row(net.slopes, t)
@@ -116,7 +143,7 @@ def backward(net: Network, t: int, lowest: int) -> None:
         add_product(matrix, 1, line[1], skip(slopes, line[2]), line[3], skip(slopes, first), count)
 
 
-@inline
+@kernel
 def weight_gradient(net: Network, steps: int) -> None:
     """Write the loss's gradient in the weights, summed over lanes and the first `steps` steps."""
     for index in range(len(net.layers)):
@@ -136,8 +163,18 @@ def _outer(x: Row, reads: int, y: Row, writes: int, steps: int, stride: int, out
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zero(x)
             for t in range(steps):
                 a, b, now = x[t * stride + i], x[t * stride + k], skip(y, t * stride)
-                a0, a1, a2, a3 = a0 + now[j0] * a, a1 + now[j1] * a, a2 + now[j2] * a, a3 + now[j3] * a
-                b0, b1, b2, b3 = b0 + now[j0] * b, b1 + now[j1] * b, b2 + now[j2] * b, b3 + now[j3] * b
+                a0, a1, a2, a3 = (
+                    a0 + now[j0] * a,
+                    a1 + now[j1] * a,
+                    a2 + now[j2] * a,
+                    a3 + now[j3] * a,
+                )
+                b0, b1, b2, b3 = (
+                    b0 + now[j0] * b,
+                    b1 + now[j1] * b,
+                    b2 + now[j2] * b,
+                    b3 + now[j3] * b,
+                )
             out[j0 * reads + i], out[j0 * reads + k] = total(a0), total(b0)
             out[j1 * reads + i], out[j1 * reads + k] = total(a1), total(b1)
             out[j2 * reads + i], out[j2 * reads + k] = total(a2), total(b2)

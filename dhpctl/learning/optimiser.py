@@ -3,93 +3,126 @@
 On networks this small the rotations cost little beside a batch, and they save most of the updates.
 """
 
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
-from dhpctl.native.kernels import entry
-from functools import partial
-import os
+from dhpctl.learning.network import Network
+from dhpctl.native.kernels import bind, entry, kernel
+from dhpctl.native.pinning import pin
 
-MOMENTUM = float(os.environ.get("B1", 0.9))
-MEMORY = float(os.environ.get("B2", 0.99))
+MOMENTUM = 0.9
+MEMORY = 0.99
+WARM_UP = 5
+
+
+class Moments(NamedTuple):
+    """A network's weights and gradient, and running averages of that gradient.
+
+    `covariance` and `basis` hold two square matrices for each layer: of its outputs, then inputs.
+    """
+
+    layers: NDArray[np.int64]
+    weights: Singles
+    gradient: Singles
+    mean: Singles
+    square: Singles  # in the eigenbasis
+    covariance: Singles
+    basis: Singles  # an eigenvector to a row
+    usual: Singles  # the gradient's length
 
 
 class Optimiser:
-    """The moments of one network's gradient."""
+    """Moves one network's weights against its gradient."""
 
-    def __init__(self, layers: NDArray[np.int64], weights: Singles) -> None:
-        self.layers, self.weights, self.count = layers, weights, 0
-        self.moments = np.zeros((2, len(weights)), dtype=np.float32)
-        sides = layers[:, [3, 1]].ravel()
-        self._ends = np.cumsum(sides**2)
-        self.squares = np.zeros((2, self._ends[-1]), dtype=np.float32)  # covariances, eigenvectors
-        self._squares = [
-            self.squares[:, end - side * side : end].reshape(2, side, side)
-            for side, end in zip(sides, self._ends, strict=True)
+    def __init__(self, net: Network) -> None:
+        sides = net.layers[:, [3, 1]].ravel()
+        ends = np.cumsum(sides**2)
+        mean, square = np.zeros((2, len(net.weights)), dtype=np.float32)
+        squares = np.zeros((2, ends[-1]), dtype=np.float32)
+        self._pairs = [
+            squares[:, end - side**2 : end].reshape(2, side, side)
+            for side, end in zip(sides, ends, strict=True)
         ]
-        for _, basis in self._squares:
+        for _, basis in self._pairs:
             np.fill_diagonal(basis, 1)
-        self._due = 1
-        self.size = 0.0
+        usual = np.zeros(1, dtype=np.float32)
+        self._moments = pin(
+            Moments(
+                net.layers, net.weights, net.gradient, mean, square, squares[0], squares[1], usual
+            )
+        )
+        self._step = bind(_step, self._moments, 0, 0.0)
+        self._count, self._due = 0, 1
 
-    def step(self, gradient: Singles, rate: float) -> None:
-        """Move the weights against `gradient`."""
-        self.count += 1
-        self.size = _step(self.layers, self.weights, gradient, self.moments, self.squares, self.count, rate, self.size, MOMENTUM, MEMORY)
-        if self.count >= self._due:
-            self._due += min(4 + self.count // 2, 50)
-            for covariance, basis in self._squares:
-                turned = np.linalg.eigh(covariance)[1].T
-                basis[:] = turned
-            if self.count == 1:
-                pass
+    def step(self, rate: float) -> None:
+        """Take one step, and now and then renew the eigenbases."""
+        self._count += 1
+        self._step(self._moments, self._count, rate * min(self._count / WARM_UP, 1))
+        if self._count >= self._due:
+            self._due += min(4 + self._count // 2, 50)
+            for covariance, basis in self._pairs:
+                basis[:] = np.linalg.eigh(covariance)[1].T
 
 
 @partial(entry, _nrt=True)
-def _step(layers, weights, gradient, moments, squares, count, rate, usual, b1, b2):
-    size = 0.0
-    for value in gradient:
-        size += value * value
-    size = size**0.5
-    if not 0 < size < 1e30:
-        return usual
-    if count == 1 or usual == 0:
-        usual = size
-    # One wild batch must not swamp the moments.
-    shrink = np.float32(1 / max(size / 2, usual))
-    usual += 0.1 * (min(size, 2 * usual) - usual)
-    fast, slow = np.float32(max(1 - b1, 1 / count)), np.float32(max(1 - b2, 1 / count))
-    step = np.float32(rate * min(count / 5, 1.0))
-    at = 0
-    for index in range(len(layers)):
-        reads, writes, first = layers[index, 1], layers[index, 3], layers[index, 4]
+def _step(m: Moments, count: int, rate: float) -> None:
+    if not _normalise(m.gradient, m.usual):
+        return
+    _blend(m.mean, m.gradient, max(1 - MOMENTUM, 1 / count))
+    share, at = max(1 - MEMORY, 1 / count), 0
+    for index in range(len(m.layers)):
+        reads, writes, first = m.layers[index, 1], m.layers[index, 3], m.layers[index, 4]
         last, middle = first + reads * writes, at + writes * writes
         end = middle + reads * reads
-        G, W = gradient[first:last], weights[first:last]
-        mean, square = moments[0, first:last], moments[1, first:last]
-        for i in range(len(G)):
-            G[i] *= shrink
-            mean[i] += fast * (G[i] - mean[i])
-        matrix = G.reshape(writes, reads)
-        left, right = squares[1, at:middle].reshape(writes, writes), squares[1, middle:end].reshape(reads, reads)
-        turned = (left @ matrix @ right.T).reshape(-1)
-        move = left @ mean.reshape(writes, reads) @ right.T
-        flat = move.reshape(-1)
-        for i in range(len(G)):
-            square[i] += slow * (turned[i] * turned[i] - square[i])
-            flat[i] /= max(np.sqrt(square[i]), abs(flat[i])) + np.float32(1e-7)
-        change = (left.T @ move @ right).reshape(-1)
-        for i in range(len(G)):
-            W[i] -= step * change[i]
-        _blend(squares[0, at:middle], (matrix @ matrix.T).reshape(-1), slow)
-        _blend(squares[0, middle:end], (matrix.T @ matrix).reshape(-1), slow)
+        gradient = m.gradient[first:last].reshape(writes, reads)
+        left = m.basis[at:middle].reshape(writes, writes)
+        right = m.basis[middle:end].reshape(reads, reads)
+        move = left @ m.mean[first:last].reshape(writes, reads) @ right.T
+        _adam(
+            move.reshape(-1), (left @ gradient @ right.T).reshape(-1), m.square[first:last], share
+        )
+        _subtract(m.weights[first:last], (left.T @ move @ right).reshape(-1), rate)
+        _blend(m.covariance[at:middle], (gradient @ gradient.T).reshape(-1), share)
+        _blend(m.covariance[middle:end], (gradient.T @ gradient).reshape(-1), share)
         at = end
-    return usual
 
-from dhpctl.native.kernels import kernel
 
 @kernel
-def _blend(mean, new, share):
+def _normalise(gradient: Singles, usual: Singles) -> bool:
+    """Scale the gradient to about 1, and to at most 2: one wild batch must not swamp the averages."""
+    length = 0.0
+    for value in gradient:
+        length += value * value
+    length = np.sqrt(length)
+    if not 1e-15 < length < 1e15:
+        return False
+    before = usual[0] if usual[0] else length
+    usual[0] = before + 0.1 * (min(length, 2 * before) - before)
+    factor = np.float32(1 / max(length / 2, before))
+    for i in range(len(gradient)):
+        gradient[i] *= factor
+    return True
+
+
+@kernel
+def _adam(move: Singles, gradient: Singles, square: Singles, share: float) -> None:
+    """Divide the mean gradient in `move` by its root mean square, to a size of at most 1."""
+    for i in range(len(move)):
+        square[i] += np.float32(share) * (gradient[i] * gradient[i] - square[i])
+        move[i] /= max(np.sqrt(square[i]), abs(move[i])) + np.float32(1e-7)
+
+
+@kernel
+def _blend(mean: Singles, new: Singles, share: float) -> None:
     for i in range(len(mean)):
-        mean[i] += share * (new[i] - mean[i])
+        mean[i] += np.float32(share) * (new[i] - mean[i])
+
+
+@kernel
+def _subtract(weights: Singles, change: Singles, rate: float) -> None:
+    for i in range(len(weights)):
+        weights[i] -= np.float32(rate) * change[i]

@@ -9,14 +9,15 @@ from dhpctl.dynamics import riccati
 from dhpctl.dynamics.problem import Steady
 from dhpctl.dynamics.riccati import Linear
 from dhpctl.learning.graph import Graph, Settings
-import os
 
 #: Undiscounted to within rounding, yet finite for a mode that neither grows nor can be steered.
 NO_DISCOUNT = 1 - 1e-9
 #: Training holds each action for several periods if the plant takes more steps than this to settle,
-STEPS_TO_SETTLE = float(os.environ.get("STEPS", 60))
+STEPS_TO_SETTLE = 60
 #: and if holding adds less than this share to the cost.
-HOLDING_LOSS = float(os.environ.get("HOLD", 0.003))
+HOLDING_LOSS = 0.003
+#: The penalty at an observation's limit, as a share of a typical start's cost per step.
+BARRIER = 0.5
 
 
 class Local(NamedTuple):
@@ -50,7 +51,9 @@ def local_design(graph: Graph, steady: Steady) -> Local:
     linear = graph.linear_quadratic(settings)
     gain, value = _solved(linear, *riccati.design(linear, NO_DISCOUNT))
     diagonal = np.diag(value)
-    watched = (diagonal > 1e-7 * np.max(np.diag(linear.H))) | (np.diag(linear.H)[: graph.states] > 1e-12 * linear.H.max())
+    watched = (diagonal > 1e-7 * np.max(np.diag(linear.H))) | (
+        np.diag(linear.H)[: graph.states] > 1e-12 * linear.H.max()
+    )
     return Local(settings._replace(watched=watched.astype(float)), linear, gain, value)
 
 
@@ -60,7 +63,7 @@ def make_plan(graph: Graph, local: Local) -> Plan:
     points = np.random.default_rng(0).uniform(-1, 1, (size, 33)) * (np.arange(33) > 0)
     costs = graph.costs(points, local.settings)[0]
     unit = float(np.mean(np.abs(costs[1:] - costs[0]))) or 1.0
-    settings = local.settings._replace(cost_unit=unit, cost_offset=costs[0], barrier=float(os.environ.get("BARRIER", 3.0)))
+    settings = local.settings._replace(cost_unit=unit, cost_offset=costs[0])
     linear = local.linear._replace(H=local.linear.H / unit)
     gentle = _gentle_gain(graph, linear)
     settling = _settling(linear, gentle)
@@ -71,16 +74,30 @@ def make_plan(graph: Graph, local: Local) -> Plan:
         gentle = _gentle_gain(graph, linear)
     discount = 1 - 0.1 / settling
     gain = _solved(linear, *riccati.design(linear, NO_DISCOUNT))[0]
-    value, gentle_value = _solved(linear, gain, riccati.cost_of(linear, np.array([gain, gentle]), discount))[1]
+    value, gentle_value = _solved(
+        linear, gain, riccati.cost_of(linear, np.array([gain, gentle]), discount)
+    )[1]
     balance = np.vstack([np.eye(n) - linear.A.T, -linear.B.T])
     slope = graph.costs(np.zeros((size, 1)), settings)[1].ravel()
     steady_costate = np.linalg.lstsq(balance, slope, rcond=1e-9)[0]
-    return Plan(settings, gain, value, gentle, gentle_value, steady_costate, settling)
+    whole = max(float(np.trace(gentle_value)) / 3, 1e-9)  # a typical start's cost becomes 1
+    settings = settings._replace(cost_unit=unit * whole, barrier=BARRIER / whole)
+    return Plan(
+        settings,
+        gain,
+        value / whole,
+        gentle,
+        gentle_value / whole,
+        steady_costate / whole,
+        settling,
+    )
 
 
 def _solved(linear: Linear, gain: Array, value: Array) -> tuple[Array, Array]:
     n = len(linear.A)
-    return np.nan_to_num(gain), np.where(np.isfinite(value), value, STEPS_TO_SETTLE * linear.H[:n, :n])
+    return np.nan_to_num(gain), np.where(
+        np.isfinite(value), value, STEPS_TO_SETTLE * linear.H[:n, :n]
+    )
 
 
 def _gentle_gain(graph: Graph, linear: Linear) -> Array:
@@ -88,7 +105,9 @@ def _gentle_gain(graph: Graph, linear: Linear) -> Array:
     first = len(graph.problem.scale)
     dear = np.diag((np.arange(len(linear.H)) >= first).astype(float))
     prices = np.hstack([0, np.logspace(-4, 6, 16)])
-    gains = riccati.design(linear._replace(H=linear.H + prices[:, None, None] * dear), NO_DISCOUNT)[0]
+    gains = riccati.design(linear._replace(H=linear.H + prices[:, None, None] * dear), NO_DISCOUNT)[
+        0
+    ]
     typical = np.nan_to_num(np.sqrt((gains**2).sum(axis=2).max(axis=1) / 3), nan=np.inf)
     return np.asarray(np.nan_to_num(gains[np.argmax(typical <= max(1, 1.5 * typical.min()))]))
 
@@ -110,17 +129,27 @@ def _settling(linear: Linear, gain: Array) -> int:
     return max(times[np.flatnonzero(above > 1e-3 * above.max())[-1] + 1], 8)
 
 
-def _coarsest(graph: Graph, settings: Settings, linear: Linear, gentle: Array, settling: int) -> Settings:
+def _coarsest(
+    graph: Graph, settings: Settings, linear: Linear, gentle: Array, settling: int
+) -> Settings:
     """Return the settings with the longest step whose optimal gain is as good at the true period."""
     discount, n = 1 - 0.1 / settling, graph.states
-    holds = [k for k in sorted({m * 2**d for m in (2, 3) for d in range(12)}) if k * STEPS_TO_SETTLE <= settling]
+    holds = [
+        k
+        for k in sorted({m * 2**d for m in (2, 3) for d in range(12)})
+        if k * STEPS_TO_SETTLE <= settling
+    ]
     if not holds:
         return settings
     options = [settings._replace(periods=k, substeps=k * settings.substeps) for k in (1, *holds)]
-    stack = Linear(*(np.array(parts) for parts in zip(*map(graph.linear_quadratic, options), strict=True)))
+    stack = Linear(
+        *(np.array(parts) for parts in zip(*map(graph.linear_quadratic, options), strict=True))
+    )
     gains = np.vstack([riccati.design(stack, NO_DISCOUNT)[0], [gentle]])
     best, *held, gentle_cost = np.trace(riccati.cost_of(linear, gains, discount), axis1=1, axis2=2)
     for periods, cost in zip(holds[::-1], held[::-1], strict=True):
-        if cost - best <= HOLDING_LOSS * gentle_cost and (substeps := graph.problem.substeps_over(periods)):
+        if cost - best <= HOLDING_LOSS * gentle_cost and (
+            substeps := graph.problem.substeps_over(periods)
+        ):
             return settings._replace(periods=periods, substeps=substeps)
     return settings

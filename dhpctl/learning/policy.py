@@ -34,7 +34,11 @@ class Policy(NamedTuple):
 def decide(policy: Policy) -> bool:
     """Append the action for `observation` to `issued`. Return False if it is not finite."""
     r, conversions, issued = policy.rollout, policy.conversions, policy.issued
-    x, constants, last = row(policy.observation, 0), row(r.constants, 0), row(issued, len(issued) - 1)
+    x, constants, last = (
+        row(policy.observation, 0),
+        row(r.constants, 0),
+        row(issued, len(issued) - 1),
+    )
     for i in range(len(policy.observation)):
         if not math.isfinite(x[i]):
             return False

@@ -7,15 +7,12 @@ import numpy as np
 
 from dhpctl.arrays import Array, Singles
 from dhpctl.learning import heads
-from dhpctl.learning.graph import Graph
+from dhpctl.learning.graph import Graph, Settings
 from dhpctl.learning.heads import Head, Weights
 from dhpctl.learning.network import clear, tanh
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import Pack, Row, Tape, maximum, minimum, row, skip, tape, where, zero
-
-#: A rollout is abandoned this many half-ranges beyond a limit.
-LOST = 0.25
 
 
 class Routines(NamedTuple):
@@ -29,7 +26,7 @@ class Routines(NamedTuple):
 
 
 class Rollout(NamedTuple):
-    """A model, an actor and a critic, with room for some steps of some lanes.
+    """A model and an actor, with room for some steps of some lanes.
 
     `state` has a step for each substep. `target` is λ°, what the critic should have said, and
     `action_slope` is the slope of the whole future's cost in the action. Costates are measured
@@ -43,7 +40,6 @@ class Rollout(NamedTuple):
     smooth: bool  # squash the actor's output with tanh rather than clipping it
     steady_costate: Singles
     actor: Head
-    critic: Head
     state: Tape
     sensed: Tape
     action: Tape
@@ -54,22 +50,25 @@ class Rollout(NamedTuple):
 
 
 def rollout(
-    graph: Graph, routines: Routines, constants: Array, substeps: int, actor: Weights, critic: Weights,
-    shape: tuple[int, int], smooth: bool = False
+    graph: Graph,
+    routines: Routines,
+    settings: Settings,
+    actor: Weights,
+    shape: tuple[int, int],
+    smooth: bool = False,
 ) -> Rollout:
     """Return a rollout of `shape`, which is (steps, lanes)."""
     (steps, width), n, m = shape, graph.states, graph.actions
     sensed = graph.features + 2 * m + 3
     return Rollout(
         routines,
-        constants,
-        substeps,
+        graph.constants(settings),
+        settings.substeps,
         graph.features,
         smooth,
         steady_costate=np.zeros(n, dtype=np.float32),
         actor=actor.head(steps + 1, width),
-        critic=critic.head(steps + 1, width),
-        state=tape(steps * substeps + 1, n, width),
+        state=tape(steps * settings.substeps + 1, n, width),
         sensed=tape(steps + 1, sensed, width),
         action=tape(steps + 1, m, width),
         cost=tape(steps, n + m + 1, width),
@@ -89,6 +88,12 @@ def gate(r: Rollout, t: int) -> Pack:
 def distance(r: Rollout, t: int) -> Pack:
     """Return the squared distance from the steady state."""
     return row(r.sensed, t)[r.sensed.shape[1] - 2]  # type: ignore[no-any-return]
+
+
+@inline
+def step_cost(r: Rollout, t: int) -> Pack:
+    """Return the cost of step `t`."""
+    return row(r.cost, t)[r.cost.shape[1] - 1]  # type: ignore[no-any-return]
 
 
 @inline
@@ -119,7 +124,7 @@ def estimate(r: Rollout, head: Head, t: int) -> None:
     heads.evaluate(head, t, row(r.state, t * r.substeps), row(r.sensed, t), r.features, gate(r, t))
 
 
-@inline
+@kernel
 def choose(r: Rollout, t: int) -> None:
     """Evaluate the actor at step `t`, and bring its wish within the bounds."""
     estimate(r, r.actor, t)
@@ -133,7 +138,7 @@ def choose(r: Rollout, t: int) -> None:
             action[j] = minimum(maximum(wish[j], low), high)
 
 
-@inline
+@kernel
 def advance(r: Rollout, t: int) -> None:
     """Apply step `t`'s action: compute its cost and the next state."""
     action, first = row(r.action, t), t * r.substeps
@@ -144,22 +149,21 @@ def advance(r: Rollout, t: int) -> None:
     sense(r, t + 1)
 
 
-@inline
-def costate_target(r: Rollout, t: int, discount: float, trace: float) -> None:
+@kernel
+def costate_target(r: Rollout, t: int, discount: float) -> None:
     """Write what the critic should have said at step `t`, and the slope in the action.
 
-        p     = γ (τ λ°(t+1) + (1 − τ) λ(t+1))
-        ∂Q/∂u = ∂U/∂u + Bᵀ p
-        λ°(t) = ∂U/∂x + Aᵀ p + (∂u/∂x)ᵀ ∂Q/∂u
+        ∂Q/∂u = ∂U/∂u + γ Bᵀ λ(t+1)
+        λ°(t) = ∂U/∂x + γ Aᵀ λ(t+1) + (∂u/∂x)ᵀ ∂Q/∂u
 
-    τ is the trace, the λ of VGL(λ) (Fairbank and Alonso, 2012). With τ = 0 this is DHP
-    (Lendaris and Shannon, equation 6).
+    λ(t+1) is read from `target[t + 1]`. DHP puts the critic's word there (Lendaris and Shannon,
+    equation 6); VGL(λ) blends that with λ°(t+1) (Fairbank and Alonso, 2012).
     """
     n, m = r.state.shape[1], r.action.shape[1]
     target, slope, cost = row(r.target, t), row(r.action_slope, t), row(r.cost, t)
-    later, said, steady = row(r.target, t + 1), row(r.critic.value, t + 1), row(r.steady_costate, 0)
+    later, steady = row(r.target, t + 1), row(r.steady_costate, 0)
     for i in range(n):
-        target[i] = steady[i] + discount * (trace * later[i] + (1 - trace) * said[i])
+        target[i] = steady[i] + discount * later[i]
     for j in range(m):
         slope[j] = cost[n + j]
     back, action = row(r.scratch, 0), row(r.action, t)

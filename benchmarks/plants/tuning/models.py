@@ -60,7 +60,9 @@ def quadrotor(x, u, p):
     turn = w[1] * sr + w[2] * cr
     angles = [w[0] + turn * sp / cp, w[1] * cr - w[2] * sr, turn / cp]
     inertia = np.array([0.008, 0.008, 0.015])
-    torque = np.array([0.17 * (u[1] - u[3]), 0.17 * (u[2] - u[0]), 0.02 * (u[0] - u[1] + u[2] - u[3])])
+    torque = np.array(
+        [0.17 * (u[1] - u[3]), 0.17 * (u[2] - u[0]), 0.02 * (u[0] - u[1] + u[2] - u[3])]
+    )
     spin = (torque - np.cross(w, inertia * w)) / inertia
     return np.concatenate([v, angles, up * np.sum(u) - [0, 0, 9.81] - 0.1 * v, spin])
 

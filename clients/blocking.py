@@ -1,0 +1,44 @@
+"""The blocking Python client."""
+
+import select
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
+
+from dhpctl.clients.connection import Connection, Reply
+
+
+class Client(Connection):
+    """A plant's connection to a service. Entering it with `with` waits for the welcome."""
+
+    def step(
+        self,
+        observation: Iterable[float],
+        *,
+        target: Mapping[str, float] | None = None,
+        applied: Iterable[float] | None = None,
+        end: str | None = None,
+        timeout: float | None = None,
+    ) -> Reply:
+        """Send this period's state and return the reply to it.
+
+        The state after one with an `end` begins a new episode. Raises `Refusal` if the service
+        rejects the state, and `TimeoutError` if no reply comes in time; either way the client
+        stays usable.
+        """
+        self._wait(self._exchange(self._state(observation, target, applied, end), timeout))
+        return self._reply
+
+    def __enter__(self) -> Self:
+        try:
+            self._wait(self._exchange(None, None))
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _wait(self, exchange: Iterator[float]) -> None:
+        for seconds in exchange:
+            select.select((self._descriptor,), (), (), seconds)  # zmq.poll counts milliseconds

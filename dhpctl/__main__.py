@@ -1,0 +1,5 @@
+"""`python -m dhpctl`."""
+
+from dhpctl.cli.main import main
+
+main()

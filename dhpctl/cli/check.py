@@ -1,0 +1,62 @@
+"""`dhpctl check`: a scenario with every default filled in."""
+
+from typing import Any
+
+import yaml
+
+from dhpctl.cli.display import print_json
+from dhpctl.config.schema import Scenario
+from dhpctl.dynamics.problem import Problem
+from dhpctl.plant_sim.simulation import Simulation
+
+
+def check(scenario: Scenario, as_json: bool) -> None:
+    """Load everything that a run would, and print the result."""
+    problem = Problem.of(scenario)
+    data = filled(problem)
+    if as_json:
+        print_json(data | {"steady": _steady(problem)})
+    else:
+        print(as_yaml(problem, data), end="")
+
+
+def as_yaml(problem: Problem, data: dict[str, Any]) -> str:
+    """Return a filled scenario as a file that can be run, with its steady state in a comment."""
+    steady = ", ".join(f"{name!r} {value:.6g}" for name, value in _steady(problem).items())
+    text = yaml.safe_dump(
+        data, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
+    )
+    return f"{text}# Steady state and action: {steady}\n"
+
+
+def filled(problem: Problem) -> dict[str, Any]:
+    """Return the scenario as plain data, with what the product chose for each key left out."""
+    scenario, simulation = problem.scenario, Simulation(problem)
+    process, period = simulation.process, scenario.period
+    data = scenario.model_dump(mode="json")
+    data["duration"] = scenario.duration or simulation.steps * period
+    for action, weight, safe in zip(
+        data["actions"].values(), problem.action_weight.tolist(), problem.safe_action(), strict=True
+    ):
+        action |= {"weight": weight, "safe": safe}
+    data["model"] |= {"parameters": problem.model.parameters, "substeps": problem.substeps}
+    data["learner"] = problem.learner.model_dump(exclude_none=True)
+    data["plant"] |= {
+        "source": process.source,
+        "parameters": dict(zip(process.names, process.parameters.tolist(), strict=True)),
+        "integrator": process.integrator,
+        "step": process.step,
+        "episode": scenario.plant.episode or data["duration"],
+        "start": [
+            dict(zip(scenario.observations, box.T.tolist(), strict=True))
+            for box in simulation.start_boxes
+        ],
+    }
+    return data
+
+
+def _steady(problem: Problem) -> dict[str, float]:
+    names = [*problem.scenario.observations, *problem.scenario.actions]
+    return dict(
+        zip(names, [*problem.steady.state.tolist(), *problem.steady.action.tolist()], strict=True)
+    )

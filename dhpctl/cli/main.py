@@ -1,0 +1,129 @@
+"""The commands and their options. Each imports its work only when it is run."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dhpctl.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from dhpctl.config.schema import Scenario
+
+ENDPOINT = "tcp://127.0.0.1:5555"
+
+app = typer.Typer(
+    help="Near-optimal real-time control by Dual Heuristic Programming.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Source = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A YAML file, or the name of a shipped scenario.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key. Repeatable."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+Folder = Annotated[
+    Path | None,
+    typer.Option("--out", metavar="DIR", help="Keep the scenario and the checkpoint here."),
+]
+Child = Annotated[bool, typer.Option("--child", hidden=True)]
+
+
+def _load(source: str, settings: list[str] | None) -> "Scenario":
+    from dhpctl.config.loader import load_scenario, parse_overrides
+
+    return load_scenario(source, parse_overrides(settings or []))
+
+
+@app.command()
+def run(
+    source: Source = "cartpole", settings: Settings = None, out: Folder = None, json: Json = False
+) -> None:
+    """Launch a controller and a simulated plant as two processes."""
+    from dhpctl.cli.run import run
+
+    run(_load(source, settings), source, settings or [], out, json)
+
+
+@app.command()
+def serve(
+    source: Source,
+    settings: Settings = None,
+    bind: Annotated[str, typer.Option(metavar="ENDPOINT", help="Where to listen.")] = ENDPOINT,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Start from this if it exists, and keep it saved."),
+    ] = None,
+    out: Folder = None,
+    child: Child = False,
+) -> None:
+    """Run the controller alone, until Ctrl-C or SIGTERM."""
+    from dhpctl.cli import lifeline
+
+    lifeline.exit_on_signals(follow_parent=child)
+    from dhpctl.cli.serve import serve
+
+    serve(_load(source, settings), bind, checkpoint, out, child)
+
+
+@app.command()
+def plant(
+    source: Source,
+    settings: Settings = None,
+    connect: Annotated[
+        str, typer.Option(metavar="ENDPOINT", help="Where the service listens.")
+    ] = ENDPOINT,
+    name: Annotated[
+        str | None, typer.Option(help="The plant's name. Default: the scenario's.")
+    ] = None,
+    json: Json = False,
+    child: Child = False,
+) -> None:
+    """Run the plant simulator alone, against a service."""
+    from dhpctl.cli import lifeline
+
+    if child:
+        lifeline.exit_on_signals(follow_parent=True)
+    from dhpctl.cli.plant import plant
+
+    plant(_load(source, settings), connect, name, json)
+
+
+@app.command()
+def train(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The checkpoint to write.")],
+    settings: Settings = None,
+    json: Json = False,
+) -> None:
+    """Train on the model and write a checkpoint."""
+    from dhpctl.cli.train import train
+
+    train(_load(source, settings), out, json)
+
+
+@app.command()
+def check(source: Source, settings: Settings = None, json: Json = False) -> None:
+    """Validate a scenario, and print it with every default filled in."""
+    from dhpctl.cli.check import check
+
+    check(_load(source, settings), json)
+
+
+def main() -> None:
+    """Run the command line: exit 0 when done, 1 if the run failed and 2 for bad input."""
+    # The matrices are tiny, and BLAS's waiting threads would take the plant's core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="dhpctl")
+    except (InputError, RunError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

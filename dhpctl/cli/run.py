@@ -1,0 +1,51 @@
+"""`dhpctl run`: a controller process, a plant process, and saturated LQR to compare with."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from dhpctl.cli import files
+from dhpctl.cli.display import print_json, print_summary, tell
+from dhpctl.cli.launcher import launched
+from dhpctl.config.schema import Learner, Scenario
+from dhpctl.dynamics.problem import Problem
+from dhpctl.plant_sim.link import outcome
+from dhpctl.plant_sim.simulation import Simulation
+
+
+def run(
+    scenario: Scenario, source: str, settings: list[str], out: Path | None, as_json: bool
+) -> None:
+    """Run the scenario from `source`, which the children load for themselves, and print the outcome."""
+    baseline = Problem.of(scenario.model_copy(update={"learner": Learner(method="lqr")}))
+    simulation = Simulation(baseline)  # finds any fault in the plant before training begins
+    shared = [f"--set={each}" for each in (*settings, f"clock={scenario.clock or 'lockstep'}")]
+    out = out and files.unused_folder(out)
+    serving = ["--bind=tcp://127.0.0.1:*", *([f"--out={out}"] if out else [])]
+    with launched("controller", "serve", *serving, *shared, "--", source) as controller:
+        import_module("dhpctl.control.controller")  # for the baseline, while there is time to spare
+        ready = controller.answer()
+        with launched(
+            "plant", "plant", f"--connect={ready['endpoint']}", "--json", *shared, "--", source
+        ) as plant:
+            result = plant.answer(controller)
+    if controller.process.returncode:
+        raise controller.failure()
+    result |= {"controller_pid": controller.process.pid, "plant_pid": plant.process.pid}
+    result |= {"training": ready["training"], "lqr": _saturated_lqr(simulation)}
+    if out:
+        (out / files.SUMMARY).write_text(json.dumps(result, indent=1))
+        tell(f"Saved in {out}")
+    if as_json:
+        print_json(result)
+    else:
+        print_summary(scenario, result)
+
+
+def _saturated_lqr(simulation: Simulation) -> dict[str, Any]:
+    """Run the same plant, starts and noise under LQR designed on the same model."""
+    from dhpctl.control.controller import Controller
+
+    lqr = Controller(simulation.problem)
+    return outcome(simulation.run(lambda *state: lqr.step(*state).tolist()))

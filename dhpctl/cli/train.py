@@ -1,0 +1,53 @@
+"""`dhpctl train`, and the training that `serve` does first."""
+
+import zipfile
+from pathlib import Path
+
+from dhpctl.cli import files
+from dhpctl.cli.display import print_json, progress, tell
+from dhpctl.config.schema import Scenario
+from dhpctl.control.controller import Controller
+from dhpctl.dynamics.problem import Problem
+from dhpctl.errors import InputError, RunError
+
+COMPILING = "Compiling (up to a minute, the first time on a machine)"
+
+
+def train(scenario: Scenario, out: Path, as_json: bool) -> None:
+    """Train to convergence and write the checkpoint. A controller that does not work is not saved."""
+    if scenario.learner.method == "dhp":
+        raise scenario.error(
+            ("learner", "method"),
+            "dhp learns on the live plant, not on the model. Use `dhpctl run --out DIR`, or "
+            "`dhpctl serve --checkpoint FILE`.",
+        )
+    problem = Problem.of(scenario)
+    files.check_writable(out)
+    if out.exists() and out.stat().st_size and not zipfile.is_zipfile(out):
+        raise InputError(f"{out} exists and is not a checkpoint. Choose another name.")
+    with progress(COMPILING):
+        controller = Controller(problem)
+    try:
+        train_with_progress(controller)
+        controller.save(out)
+    except RunError:
+        if as_json:
+            print_json({"checkpoint": None} | report(controller))
+        raise
+    if as_json:
+        print_json({"checkpoint": str(out)} | report(controller))
+    else:
+        print(f"Saved {out}")
+
+
+def train_with_progress(controller: Controller) -> None:
+    """Train, if the controller's method does, and say how it went."""
+    if controller.trainable:
+        with progress("Training") as update:
+            training = controller.train(progress=update)
+        tell(training)
+
+
+def report(controller: Controller) -> dict[str, object]:
+    """Return how training went, as plain data."""
+    return controller.training._asdict() if controller.training else {}

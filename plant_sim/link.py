@@ -1,0 +1,124 @@
+"""Running the simulated plant against a service, in lockstep or in real time."""
+
+import gc
+import time
+from array import array
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from dhpctl.clients import Client, Refusal
+from dhpctl.errors import InputError, RunError
+from dhpctl.plant_sim.simulation import Episode, Simulation
+
+#: Sleeping wakes late, so this much of each wait is spent spinning.
+SPIN = 200e-6
+#: In real time, only a period this long leaves room to draw a progress bar.
+SLOW = 0.01
+
+
+class Link:
+    """Exchanges one state each period, and keeps the time.
+
+    In real time, period K begins K periods after the first, whatever happened before. A reply
+    counts only if it comes before the next period begins. If a whole period has already gone
+    by, its state is not sent. Both are deadline misses, and the plant moves on without a reply.
+    """
+
+    def __init__(
+        self, client: Client, period: float | None, progress: Callable[[int], None]
+    ) -> None:
+        self._client, self._period, self._progress = client, period, progress
+        self._origin, self._drawn, self._count = 0.0, 0.0, 0
+        self.round_trips, self.misses = array("f"), 0
+
+    def control(
+        self,
+        observation: list[float],
+        target: dict[str, float] | None,
+        applied: list[float] | None,
+        end: str | None,
+    ) -> list[float] | None:
+        """Return the service's action for this period, or None if it is not in time."""
+        if (now := time.perf_counter()) > self._drawn + 0.2 and (self._period or 1) >= SLOW:
+            self._drawn = now
+            self._progress(self._count)
+        timeout = self._wait() if self._period else None
+        self._count += 1
+        if timeout is not None and timeout <= 0 and not (target or end):
+            self._client.skip()
+            self.misses += 1
+            return None
+        began = time.perf_counter()
+        try:
+            reply = self._client.step(
+                observation, target=target, applied=applied, end=end, timeout=timeout
+            )
+        except TimeoutError:
+            if timeout is None:
+                raise
+            self.misses += 1
+            return None
+        self.round_trips.append(taken := time.perf_counter() - began)
+        if timeout is not None and taken > timeout:
+            self.misses += 1
+            return None
+        return reply.action
+
+    def _wait(self) -> float:
+        """Wait for this period to begin, and return the seconds left in it."""
+        period = self._period or 0
+        self._origin = self._origin or time.perf_counter()
+        begins = self._origin + self._count * period
+        if (left := begins - SPIN - time.perf_counter()) > 0:
+            time.sleep(left)
+        while (now := time.perf_counter()) < begins:
+            pass
+        return begins + period - now
+
+
+def outcome(episodes: list[Episode]) -> dict[str, Any]:
+    """Return the totals of a run, and its episodes."""
+    return {
+        "steps": sum(each.steps for each in episodes),
+        "failures": sum(each.failed for each in episodes),
+        "cost": sum(each.cost for each in episodes),
+        "episodes": [asdict(each) for each in episodes],
+    }
+
+
+def run_against(
+    simulation: Simulation, endpoint: str, name: str, progress: Callable[[int, int], None]
+) -> dict[str, Any]:
+    """Run `simulation` under the service at `endpoint`, and return its outcome and timing."""
+    scenario = simulation.problem.scenario
+    clock = scenario.clock or "realtime"
+    signals = (*scenario.observations.items(), *scenario.actions.items())
+    units = {key: signal.unit for key, signal in signals if signal.unit}
+    names = list(scenario.observations), list(scenario.actions)
+    try:
+        with Client(
+            name, scenario.period, *names, endpoint=endpoint, units=units, clock=clock
+        ) as client:
+            link = Link(
+                client,
+                scenario.period if clock == "realtime" else None,
+                lambda done: progress(done, simulation.steps),
+            )
+            gc.freeze()
+            episodes = simulation.run(link.control)
+    except Refusal as refusal:
+        raise InputError(f"the service at {endpoint} refused: {refusal}") from None
+    except TimeoutError as error:
+        raise RunError(str(error)) from None
+    if not link.round_trips:
+        raise RunError(f"{endpoint} never replied within a period. Lengthen it, or use lockstep.")
+    p50, p99 = 1e6 * np.percentile(link.round_trips, [50, 99]).astype(float)
+    timing = {
+        "clock": clock,
+        "deadline_misses": link.misses,
+        "round_trip_us": {"p50": p50, "p99": p99},
+    }
+    return timing | outcome(episodes)

@@ -1,0 +1,65 @@
+"""The physical process: the plant's equations, integrated finely under a held input."""
+
+import math
+
+import numpy as np
+
+from dhpctl.config.rules import check_names
+from dhpctl.dynamics import integrators, sources
+from dhpctl.dynamics.problem import Problem
+from dhpctl.dynamics.program import Buffered
+
+#: Integration steps in a period, unless the scenario or the model's stiffness asks otherwise.
+STEPS = 10
+
+
+class Process:
+    """The true state, and the input and parameters that drive it.
+
+    What the `plant` section leaves out is taken from the model, except that a continuous plant
+    is integrated with RK4.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        scenario = problem.scenario
+        plant, model = scenario.plant, scenario.model
+        # A `source` of its own starts from its own parameters, unless it is the model's file.
+        same = plant.source in (None, model.source)
+        inherited = (
+            model.parameters if plant.source is None or (same and ":" in model.source) else {}
+        )
+        self.source = plant.source or model.source
+        equations = sources.load_dynamics(
+            scenario, "plant", self.source, inherited | plant.parameters
+        )
+        for index, event in enumerate(plant.events):
+            key = ("plant", "events", index, "parameters")
+            check_names(scenario, key, event.parameters, equations.parameters)
+        self.integrator = plant.integrator or (
+            "discrete" if same and model.integrator == "discrete" else "rk4"
+        )
+        self.step = plant.step or scenario.period / max(STEPS, 2 * problem.substeps)
+        if self.integrator == "discrete":
+            self.step = scenario.period
+            if plant.step not in (None, self.step):
+                raise scenario.error(
+                    ("plant", "step"), "a discrete map steps once a period. Remove this."
+                )
+        self.names = list(equations.parameters)
+        self.parameters = equations.values
+        self.state, self.input = problem.steady.state.copy(), problem.steady.action.copy()
+        self._stepper = integrators.stepper(equations.function, self.integrator)
+        self._span, self._later = np.zeros(1), self.state.copy()
+        self._advances: dict[int, Buffered] = {}
+
+    def advance(self, seconds: float) -> None:
+        """Integrate over `seconds`, in equal steps no longer than `step`."""
+        count = max(math.ceil(seconds / self.step - 1e-9), 1)
+        if count not in self._advances:
+            arguments = (self.state, self.input, self.parameters, self._span)
+            self._advances[count] = Buffered(
+                integrators.repeated(self._stepper, count), arguments, self._later
+            )
+        self._span[0] = seconds
+        self._advances[count].run()
+        self.state[:] = self._later

@@ -1,0 +1,161 @@
+"""A run of the simulated plant on SimPy's clock, which counts periods."""
+
+import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import simpy
+
+from dhpctl.arrays import Array
+from dhpctl.config.schema import Event
+from dhpctl.dynamics.problem import Problem
+from dhpctl.dynamics.program import Buffered
+from dhpctl.errors import InputError
+from dhpctl.plant_sim.instruments import Actuators, Sensors, by_name
+from dhpctl.plant_sim.process import Process
+
+#: The length of a run whose scenario gives no `duration`.
+PERIODS = 1000
+#: A state this many half-ranges out has diverged, which is a failure even with no limits.
+DIVERGED = 1e9
+
+#: From (observation, target, applied, end) to the action, or None if it missed its deadline.
+Control = Callable[
+    [list[float], dict[str, float] | None, list[float] | None, str | None], list[float] | None
+]
+
+
+@dataclass
+class Episode:
+    """How one episode went. The cost is of the true state and the applied action."""
+
+    start: list[float]
+    last: list[float] = field(default_factory=list)
+    steps: int = 0
+    cost: float = 0.0
+    failed: bool = False
+
+
+class Simulation:
+    """One run. With one seed it has the same starts and noise, whatever controls it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, scenario = problem, problem.scenario
+        self.process, self.actuators = Process(problem), Actuators(problem)
+        self._starts, noise, self._shaking = np.random.default_rng([scenario.seed, 1]).spawn(3)
+        self.sensors = Sensors(problem, noise)
+        self.steps = self._periods(scenario.duration) or PERIODS
+        self.episode_steps = self._periods(scenario.plant.episode) or self.steps
+        self.start_boxes = self._start_boxes()
+        self.episodes: list[Episode] = []
+        self._clock, self._integrated = simpy.Environment(), 0.0
+        self._action_noise = by_name(scenario.plant.action_noise, scenario.actions)
+        self._action, self._disturbance, self._shake = np.zeros((3, len(scenario.actions)))
+        self._new_targets: dict[str, float] = {}
+        self._steady = problem.steady
+        self._target, self._steady_action = self._steady.target.copy(), self._steady.action.copy()
+        self._cost = np.zeros(1)
+        arguments = (
+            self.process.state,
+            self._action,
+            problem.model.values,
+            self._target,
+            self._steady_action,
+        )
+        self._costing = Buffered(problem.cost, arguments, self._cost)
+        far = DIVERGED * problem.scale
+        self._bounds = np.clip(
+            problem.bounds, self._steady.state - far, self._steady.state + far
+        ).T.tolist()
+        self._check_targets()
+
+    def run(self, control: Control) -> list[Episode]:
+        """Run for the scenario's duration, and return the episodes."""
+        self._reset()
+        period = self.problem.scenario.period
+        for event in self.problem.scenario.plant.events:
+            when = round(event.time / period, 9)
+            if self.process.integrator == "discrete":
+                when = math.ceil(when)
+            self._clock.process(self._happening(event, when))
+        self._clock.run(until=self._clock.process(self._sampling(control)))
+        return self.episodes
+
+    def _sampling(self, control: Control) -> Generator[simpy.Event, Any, None]:
+        state, actuators, shaken = self.process.state, self.actuators, self._action_noise.any()
+        yield self._clock.timeout(0)  # let the events of time 0 go first
+        for step in range(self.steps):
+            self._catch_up()
+            episode, values = self.episodes[-1], state.tolist()
+            episode.steps += 1
+            episode.failed = not all(
+                low <= x <= high for x, (low, high) in zip(values, self._bounds, strict=True)
+            )
+            over = episode.steps == self.episode_steps or step == self.steps - 1
+            end = "failed" if episode.failed else "timeout" if over else None
+            if episode.failed and not math.isfinite(sum(values)):
+                state[:] = values = episode.last or episode.start
+            episode.last = values
+            target, self._new_targets = self._new_targets or None, {}
+            applied = None if actuators.as_told else actuators.action
+            actuators.apply(control(self.sensors.read(state), target, applied, end))
+            self._action[:] = actuators.action
+            if shaken:
+                self._shake = self._action_noise * self._shaking.standard_normal(len(self._shake))
+            self._costing.run()
+            episode.cost += self._cost.item()
+            if end and step < self.steps - 1:
+                self._reset()
+                self._integrated += 1  # the period between two episodes goes to the reset
+            yield self._clock.timeout(1)
+
+    def _happening(self, event: Event, when: float) -> Generator[simpy.Event, Any, None]:
+        yield self._clock.timeout(when)
+        self._catch_up()
+        scenario, process = self.problem.scenario, self.process
+        for names, values, changes in (
+            (process.names, process.parameters, event.parameters),
+            (list(scenario.observations), process.state, event.state),
+            (list(scenario.actions), self._disturbance, event.disturbance),
+        ):
+            for name, value in changes.items():
+                values[names.index(name)] = value
+        if event.target:
+            self._new_targets |= event.target
+            self._steady = self.problem.retarget(self._steady, event.target)
+            self._target[:], self._steady_action[:] = self._steady.target, self._steady.action
+
+    def _catch_up(self) -> None:
+        """Integrate the process as far as the clock."""
+        if (periods := self._clock.now - self._integrated) > 0:
+            np.add(self._action, self._disturbance + self._shake, out=self.process.input)
+            self.process.advance(periods * self.problem.scenario.period)
+            self._integrated = self._clock.now
+
+    def _reset(self) -> None:
+        box = self.start_boxes[len(self.episodes) % len(self.start_boxes)]
+        self.process.state[:] = self._starts.uniform(*box)
+        self.actuators.reset()
+        self.episodes.append(Episode(self.process.state.tolist()))
+
+    def _start_boxes(self) -> list[Array]:
+        """Return each start's lower and upper corner: by default, halfway out in every range."""
+        problem, steady = self.problem, self.problem.steady.state
+        pairs = list(zip(problem.scenario.observations, steady, strict=True))
+        return [
+            np.transpose([start.get(name, (value, value)) for name, value in pairs])
+            for start in problem.scenario.plant.start
+        ] or [(steady + np.clip(problem.range, *problem.bounds)) / 2]
+
+    def _periods(self, seconds: float | None) -> int | None:
+        return None if seconds is None else max(round(seconds / self.problem.scenario.period), 1)
+
+    def _check_targets(self) -> None:
+        steady, scenario = self._steady, self.problem.scenario
+        for index, event in sorted(enumerate(scenario.plant.events), key=lambda each: each[1].time):
+            try:
+                steady = self.problem.retarget(steady, event.target)
+            except InputError as error:
+                raise scenario.error(("plant", "events", index, "target"), str(error)) from None
