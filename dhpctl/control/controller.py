@@ -11,13 +11,13 @@ from dhpctl.config.origin import suggest
 from dhpctl.config.schema import Scenario
 from dhpctl.control import checkpoint
 from dhpctl.control.checkpoint import Checkpoint, Learned
-from dhpctl.control.engine import Engine
+from dhpctl.control.engine import GATES, Engine
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError, RunError
 from dhpctl.learning import dhp, policy, vgl
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.network import layout
-from dhpctl.learning.plan import local_design
+from dhpctl.learning.plan import Local, local_design
 from dhpctl.learning.report import Training
 from dhpctl.native.kernels import bind
 from dhpctl.native.pinning import pin
@@ -37,7 +37,7 @@ class Controller:
 
     def _build(self, engine: Engine) -> None:
         problem, graph = engine.problem, engine.graph
-        self._engine, self._steady = engine, problem.steady
+        self._engine, self._local = engine, engine.local
         self.scenario = scenario = problem.scenario
         #: What the plant should apply with no controller: a number or "hold" for each action.
         self.safe = engine.safe
@@ -52,9 +52,14 @@ class Controller:
         else:
             actor = Weights.zeros(layout([graph.features, graph.actions], True), graph.states)
         self._policy = engine.policy(actor)
-        engine.aim(self._policy, engine.local)
+        self._gate = np.array([GATES[engine.method]])
+        self._aim(engine.local)
         self._observation, self._action = self._policy.observation, self._policy.issued[-1]
-        self._learned: Learned = {"actor": actor.weights, "actor_scale": actor.scale}
+        self._learned: Learned = {
+            "actor": actor.weights,
+            "actor_scale": actor.scale,
+            "gate": self._gate,
+        }
         self._acting = self._stepping = pin(self._policy)
         self._act = self._step = bind(policy.act, self._acting)
         if engine.method == "dhp":
@@ -79,10 +84,12 @@ class Controller:
         if not self.trainable:
             return None
         trainer, actor = self._engine.trainer, self._policy.rollout.actor
-        if self.training and not trainer.updates:
+        if self.training and not trainer.learner.updates:
             trainer.resume(actor.net.weights, actor.scale)
         self.training = trainer.train(iterations, progress)
-        actor.net.weights[:], actor.scale[:] = trainer.best, trainer.actor.scale
+        actor.net.weights[:], actor.scale[:] = trainer.best, trainer.learner.actor.scale
+        self._gate[0] = trainer.gate
+        self._aim(self._local)
         if iterations is None and not self.training.works:
             raise RunError(str(self.training))
         return self.training
@@ -135,10 +142,9 @@ class Controller:
 
     def retarget(self, target: Mapping[str, float]) -> None:
         """Change targets by name. Raises `InputError`, changing nothing, if they cannot be held."""
-        steady = self._engine.problem.retarget(self._steady, target)
-        if steady is not self._steady:
-            self._engine.aim(self._policy, local_design(self._engine.graph, steady))
-            self._steady = steady
+        before = self._local.settings.steady
+        if (steady := self._engine.problem.retarget(before, target)) is not before:
+            self._aim(local_design(self._engine.graph, steady))
 
     def fork(self) -> "Controller":
         """Return a controller for another plant, which starts from what this one has learned."""
@@ -204,7 +210,7 @@ class Controller:
 
     def _remembered(self) -> Learned:
         return {name: each.copy() for name, each in self._learned.items()} | {
-            "target": self._steady.target
+            "target": self._local.settings.steady.target
         }
 
     def _recall(self, learned: Learned) -> None:
@@ -218,9 +224,14 @@ class Controller:
                     "and which actions have rate limits, as they were."
                 )
             self._learned[name][:] = learned[name]
+        self._aim(self._local)
         observations = self.scenario.observations
         pairs = zip(observations, learned.get("target", ()), strict=False)
         self.retarget({name: value for name, value in pairs if observations[name].weight})
+
+    def _aim(self, local: Local) -> None:
+        self._local = local
+        self._engine.aim(self._policy, local, self._gate.item())
 
     def _observe(self, observation: Numbers) -> None:
         try:

@@ -10,7 +10,7 @@ from dhpctl.learning.heads import Weights
 from dhpctl.learning.plan import Local, local_design
 from dhpctl.learning.policy import Conversions, Policy
 from dhpctl.learning.rollouts import Routines, rollout
-from dhpctl.learning.vgl import Trainer
+from dhpctl.learning.training import Trainer
 from dhpctl.native.compiler import compile_routines
 
 #: The paper's actor is a network everywhere, and LQR is the linear law everywhere.
@@ -42,9 +42,8 @@ class Engine:
         issued = np.zeros((problem.scenario.delay + 1, graph.actions))
         return Policy(acting, Conversions(*addresses[:3]), np.zeros(len(problem.scale)), issued)
 
-    def aim(self, policy: Policy, local: Local) -> None:
+    def aim(self, policy: Policy, local: Local, gate: float) -> None:
         """Point a policy at a steady state."""
-        settings = local.settings._replace(gate=GATES[self.method])
-        policy.rollout.constants[:] = self.graph.constants(settings)
+        policy.rollout.constants[:] = self.graph.constants(local.settings._replace(gate=gate))
         if self.method != "dhp":
             policy.rollout.actor.law[:] = local.gain

@@ -58,8 +58,8 @@ class Problem:
         )
         self.step = integrators.stepper(model.function, scenario.model.integrator)
         self.cost = self._cost()
-        self.substeps = self._substeps()
         self.steady = self._first_steady()
+        self.substeps = self._substeps()
 
     @classmethod
     def of(cls, scenario: Scenario) -> "Problem":
@@ -96,7 +96,13 @@ class Problem:
             return periods * (section.substeps or 1)
         points = sources.sample_points(self.scenario, 100)
         span = periods * self.scenario.period
-        return integrators.enough_substeps(self.step, points, self.model.values, span, self.scale)
+        enough = integrators.enough_substeps(self.step, points, self.model.values, span, self.scale)
+        # Random points miss what is stiff only at rest, such as steep friction. What would need
+        # many steps more is as good as a jump, and no step would do.
+        slope = self._balance.drift(np.hstack(self.steady[1:]))[1].full()[:, : len(self.scale)]
+        fastest = np.abs(np.linalg.eigvals(np.nan_to_num(slope[:, self.relevant]))).max(initial=0)
+        stable = math.ceil(min(span * fastest / 2, 1e9))
+        return max(enough, stable) if enough and stable <= max(32, 2 * periods) else enough
 
     def retarget(self, steady: Steady, changes: Mapping[str, float]) -> Steady:
         """Return the steady state for changed targets. Raises `InputError` if there is none."""

@@ -21,10 +21,10 @@ from dhpctl.learning.rollouts import (
 from dhpctl.native.kernels import entry, inline
 from dhpctl.native.packs import Pack, Row, Tape, maximum, minimum, row, skip, total, where, zero
 
-#: A rollout this close to the steady state (squared half-ranges) has arrived.
-ARRIVED = 0.02**2
 #: In training, a rollout is abandoned this many half-ranges beyond a limit.
 LOST = 0.25
+#: A costate target is cut to this many times the length that its cost-to-go suggests.
+TRUST = 24.0
 
 
 class Tuning(NamedTuple):
@@ -34,8 +34,6 @@ class Tuning(NamedTuple):
     trace: float  # from one of the critic's samples to the next
     lifetime: float  # steps after which a lane starts afresh
     failure: float  # for how many steps a lost lane's last cost is charged
-    beta: float
-    trust: float
 
 
 @entry
@@ -53,8 +51,8 @@ def gradients(
             keep(r, t + 1, alive)
             row(r.cost, t)[r.cost.shape[1] - 1] *= where(alive, 1, tuning.failure)
     _sweep(r, critic, tuning)
-    weight_gradient(r.actor.net, steps)
-    weight_gradient(critic.net, 2 * samples)
+    weight_gradient(r.actor.net, 2 * samples, steps // samples // 2)
+    weight_gradient(critic.net, 2 * samples, 1)
 
 
 @inline
@@ -87,13 +85,14 @@ def _sweep(r: Rollout, critic: Potential, tuning: Tuning) -> None:
         value = minimum(step_cost(r, t) + tuning.discount * value, 1e9)
         target, size = row(r.target, t), potential.size(value)
         length = potential.length(critic, target)
-        trusted = where(length < 1e15, minimum(tuning.trust * size / length, 1), 0)
+        trusted = where(length < 1e15, minimum(TRUST * size / length, 1), 0)
         for i in range(n):
             target[i] = where(trusted, trusted * target[i], 0)
-        _teach_actor(r, t, trusted / size)
+        if t % (apart // 2) == 0:  # neighbouring steps teach much the same
+            _teach_actor(r, t, trusted / size)
         if t % apart == 0:
             potential.estimate(critic, t // apart, r, t)
-            potential.teach(critic, t // apart, r, t, value, tuning.beta)
+            potential.teach(critic, t // apart, r, t, value)
             said = row(critic.said, t // apart)
             for i in range(n):
                 target[i] = said[i] + tuning.trace * (target[i] - said[i])
@@ -113,10 +112,10 @@ def _teach_actor(r: Rollout, t: int, weight: Pack) -> None:
 
 
 @entry
-def trials(r: Rollout, starts: Tape, horizon: int, results: Tape) -> None:
+def trials(r: Rollout, starts: Tape, horizon: int, arrived: float, results: Tape) -> None:
     """Run the actor from each start until it arrives, fails or reaches the horizon.
 
-    A step of `results` is the cost, whether it kept within limits, the steps taken, and then
+    It has arrived once its squared distance is under `arrived`. A step of `results` is the cost, whether it kept within limits, the steps taken, and then
     the last state.
     """
     n = r.state.shape[1]
@@ -136,7 +135,7 @@ def trials(r: Rollout, starts: Tape, horizon: int, results: Tape) -> None:
             for i in range(n):
                 last[i] = where(going, later[i], last[i])
             safe = where(going, within(r, 1, 1e-6), safe)
-            going = going * safe * (distance(r, 1) > ARRIVED)
+            going = going * safe * (distance(r, 1) > arrived)
             if not total(going):
                 break
             for i in range(n):

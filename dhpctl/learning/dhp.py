@@ -92,7 +92,7 @@ def act_and_learn(dhp: Dhp) -> bool:
 
 @inline
 def _descend(net: Network, gain: float) -> None:
-    weight_gradient(net, 1)
+    weight_gradient(net, 1, 1)
     weights, gradient, step = row(net.weights, 0), row(net.gradient, 0), np.float32(gain)
     for i in range(len(net.weights)):
         weights[i] -= step * gradient[i]

@@ -6,6 +6,7 @@ from the steady action in half-spans, or under a rate limit the share of the all
 Wrapped angles, limits and rate limits are all dealt with here, so kernels have no special cases.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import casadi as ca
@@ -17,7 +18,8 @@ from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.riccati import Linear
 from dhpctl.native.compiler import Routine
 
-#: Within about this distance of the steady state, in half-ranges, the Riccati solution rules.
+#: Within about this distance of the steady state, in half-ranges, the Riccati solution
+#: rules, unless training finds that it must be less.
 GATE = 0.1
 #: A rollout this many half-ranges away has failed, limits or not.
 FAR = 20.0
@@ -36,6 +38,16 @@ class Settings(NamedTuple):
     cost_offset: float = 0.0
     barrier: float = 0.0  # the penalty at a limit, in cost units
     gate: float = GATE
+
+
+def _secants(function: Callable[[Array], Array], size: int) -> Array:
+    """Return a function's slopes across the gate, rather than at its very centre.
+
+    They are exact for a linear plant and a quadratic cost. Unlike derivatives, they are also
+    useful for steep friction, a dead zone, |x| or x⁴.
+    """
+    values = function(GATE / 2 * np.hstack([np.eye(size), -np.eye(size)]))
+    return (values[:, :size] - values[:, size:]) / GATE
 
 
 class Graph:
@@ -76,9 +88,7 @@ class Graph:
         cost = problem.cost(self._x, self._u, self._p, self._target, self._u0)
         self._cost = (cost - self._offset) / self._unit
         both = ca.vertcat(self._e, self._a)
-        self._slopes = ca.Function(
-            "slopes", [both, self._constants], [ca.jacobian(self._next, both)]
-        )
+        self._moves = function_of([both, self._constants], self._next)
         self._costs = ca.Function(
             "costs", [both, self._constants], [self._cost, ca.gradient(self._cost, both)]
         )
@@ -123,12 +133,12 @@ class Graph:
             self._routine([x, last], problem.step(x, last, self._p, self._h), "dddd"),
         ]
 
-    def linear(self, settings: Settings) -> tuple[Array, Array]:
+    def _linear(self, settings: Settings) -> tuple[Array, Array]:
         """Return A and B at the steady state, over one held action."""
         n, size = self.states, self.states + self.actions
         first, rest = np.eye(size), np.eye(size)
         for step, constants in zip((first, rest), self.constants(settings), strict=True):
-            step[:n] = self._slopes(np.zeros(size), constants).full()
+            step[:n] = _secants(lambda points, c=constants: self._moves(points, c).full(), size)  # type: ignore[misc]
         whole = np.linalg.matrix_power(rest, settings.substeps - 1) @ first
         return whole[:n, :n], whole[:n, n:]
 
@@ -138,17 +148,14 @@ class Graph:
         return values.full().ravel(), slopes.full()
 
     def linear_quadratic(self, settings: Settings) -> Linear:
-        """Return the problem near the steady state, with a cost made strictly convex.
-
-        Differences give the exact curvature of a quadratic, and a useful one for |x| or x⁴.
-        """
-        size, step = self.states + self.actions, 0.02
-        slopes = self.costs(step * np.hstack([np.eye(size), -np.eye(size)]), settings)[1]
-        curvature = (slopes[:, :size] - slopes[:, size:]) / (4 * step)
+        """Return the problem near the steady state, with a cost made strictly convex."""
+        curvature = (
+            _secants(lambda points: self.costs(points, settings)[1], self.states + self.actions) / 2
+        )
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         floor = max(values[-1], 1e-6) * np.repeat([1e-13, 1e-9], [self.states, self.actions])
         H = vectors * np.maximum(values, 0) @ vectors.T + np.diag(floor)
-        return Linear(*self.linear(settings), H)
+        return Linear(*self._linear(settings), H)
 
     def _routine(self, arguments: list[ca.SX], result: ca.SX, kinds: str = "pppp") -> Routine:
         unused = [ca.SX(0, 1)] * (3 - len(arguments))

@@ -144,12 +144,13 @@ def backward(net: Network, t: int, lowest: int) -> None:
 
 
 @kernel
-def weight_gradient(net: Network, steps: int) -> None:
-    """Write the loss's gradient in the weights, summed over lanes and the first `steps` steps."""
+def weight_gradient(net: Network, steps: int, apart: int) -> None:
+    """Write the loss's gradient in the weights, summed over lanes and `steps` steps `apart`."""
+    stride = apart * net.units.shape[1]
     for index in range(len(net.layers)):
         line = row(net.layers, index)
         x, y = skip(row(net.units, 0), line[0]), skip(row(net.slopes, 0), line[2])
-        _outer(x, line[1], y, line[3], steps, net.units.shape[1], row(net.gradient, line[4]))
+        _outer(x, line[1], y, line[3], steps, stride, row(net.gradient, line[4]))
 
 
 @kernel

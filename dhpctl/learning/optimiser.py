@@ -63,7 +63,7 @@ class Optimiser:
         self._count += 1
         self._step(self._moments, self._count, rate * min(self._count / WARM_UP, 1))
         if self._count >= self._due:
-            self._due += min(4 + self._count // 2, 50)
+            self._due += min(5 + self._count, 50)
             for covariance, basis in self._pairs:
                 basis[:] = np.linalg.eigh(covariance)[1].T
 

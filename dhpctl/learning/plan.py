@@ -15,7 +15,7 @@ NO_DISCOUNT = 1 - 1e-9
 #: Training holds each action for several periods if the plant takes more steps than this to settle,
 STEPS_TO_SETTLE = 60
 #: and if holding adds less than this share to the cost.
-HOLDING_LOSS = 0.003
+HOLDING_LOSS = 0.002
 #: The penalty at an observation's limit, as a share of a typical start's cost per step.
 BARRIER = 0.5
 

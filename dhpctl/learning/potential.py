@@ -24,6 +24,8 @@ from dhpctl.native.packs import Pack, Row, Tape, maximum, minimum, lanes, row, t
 PROBE = 0.01
 #: Relative errors beyond this count linearly.
 HUBER = 0.3
+#: The weight of an error in value, against one in costate.
+VALUE_WEIGHT = 6.0
 
 
 class Potential(NamedTuple):
@@ -104,7 +106,7 @@ def length(critic: Potential, costate: Row) -> Pack:
 
 
 @kernel
-def teach(critic: Potential, sample: int, r: Rollout, t: int, value: Pack, beta: float) -> None:
+def teach(critic: Potential, sample: int, r: Rollout, t: int, value: Pack) -> None:
     """Leave in the network the slopes of its loss against `target` and `value` at step `t`.
 
     Both errors count relative to V's size, and only linearly when large. The costate error's
@@ -127,6 +129,9 @@ def teach(critic: Potential, sample: int, r: Rollout, t: int, value: Pack, beta:
     rise = pull * norm / PROBE
     _square(critic.net, 2 * sample + 1, probe, r.features, rise, 1 + r.features)
     miss = minimum(maximum((said[n] - value) / (usual * usual), -HUBER), HUBER)
-    factor, slopes = beta * miss * usual * gate(r, t) - rise, row(critic.net.slopes, 2 * sample)
+    factor, slopes = (
+        VALUE_WEIGHT * miss * usual * gate(r, t) - rise,
+        row(critic.net.slopes, 2 * sample),
+    )
     for i in range(critic.net.slopes.shape[1]):
         slopes[i] *= factor

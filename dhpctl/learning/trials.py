@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhpctl.arrays import Array, Flags
+from dhpctl.arrays import Array, Flags, Singles
 from dhpctl.dynamics.problem import Steady
 from dhpctl.learning import batch
-from dhpctl.learning.graph import Graph
+from dhpctl.learning.graph import GATE, Graph
+from dhpctl.learning.plan import Plan
+from dhpctl.learning.report import Training
 from dhpctl.learning.rollouts import Rollout
 from dhpctl.native.kernels import bind
 from dhpctl.native.packs import Tape, lanes, tape
@@ -15,13 +17,15 @@ from dhpctl.native.pinning import pin
 
 #: What is left of the cost, as a share of a typical start's, once the targets count as reached.
 REACHED = 0.01
+STARTS = 512
+MAX_HORIZON = 20_000
 
 
 class Starts:
     """Draws states over the ranges, with extra weight on their edges, their axes and the centre."""
 
     def __init__(self, graph: Graph, steady: Steady) -> None:
-        problem = graph.problem
+        self.problem = problem = graph.problem
         states = (np.clip(problem.range, *problem.bounds) - steady.state) / problem.scale
         actions = (problem.limits - steady.action) / problem.action_scale
         box = np.hstack([states * problem.relevant, actions[:, graph.slewed]])
@@ -41,45 +45,107 @@ class Score(NamedTuple):
     cost: Array
     reached: Flags
 
-    def advantage(self, other: "Score") -> float:
-        """Return about the share of cost saved over `other`; a start kept safe counts as half.
+    def advantage(self, other: "Score", failure: float = 2.0) -> float:
+        """Return about the share of cost saved over `other`.
 
-        Each start's part is bounded, so one hopeless start cannot decide the matter.
+        Each start's part is at most 2, so one hopeless start cannot decide the matter. A start
+        that only one of the two keeps safe counts as `failure`.
         """
         safe, other_safe = np.isfinite(self.cost), np.isfinite(other.cost)
         mine, theirs = self.cost[safe & other_safe], other.cost[safe & other_safe]
         size = np.maximum(np.abs(mine), np.abs(theirs))
         usual = np.median(np.minimum(np.abs(mine), np.abs(theirs))) if size.size else 0
         saved = np.sum(2 * (theirs - mine) / (size + usual + 1e-12))
-        return float(saved + (safe.sum() - other_safe.sum()) / 2) / len(safe)
+        return float(saved + failure * (safe.sum() - other_safe.sum())) / len(safe)
+
+    def stuck(self) -> float:
+        """Return the share of starts that stay within limits but do not get there."""
+        return float(np.mean(np.isfinite(self.cost) & ~self.reached))
 
 
 class Trials:
-    """Runs a rollout's actor from every start until it arrives, fails or runs out of steps."""
+    """Runs an actor from every start until it arrives, fails or runs out of steps.
 
-    def __init__(self, rollout: Rollout, starts: Tape, value: Array, horizon: int) -> None:
-        self.starts, self.horizon = starts, horizon
-        self._rollout, self._value, self._steady_costate = (
-            pin(rollout),
-            value,
-            rollout.steady_costate,
+    It begins with few starts, which are enough while each actor is far better than the last.
+    """
+
+    def __init__(
+        self, rollout: Rollout, starts: Starts, plan: Plan, rng: np.random.Generator
+    ) -> None:
+        width, n = lanes(rollout.state).shape[2], rollout.state.shape[1]
+        self._problem, self._plan, self._weights = starts.problem, plan, rollout.actor.net.weights
+        self._all, self._results = (
+            tape(STARTS // width, n, width),
+            tape(STARTS // width, 3 + n, width),
         )
-        self._results = tape(len(starts), 3 + starts.shape[1], lanes(starts).shape[2])
-        self._run = bind(batch.trials, self._rollout, starts, horizon, self._results)
+        starts.fill(self._all, rng)
+        self._starts, self._rollout = self._all[:2], pin(rollout)
+        self._horizon = min(max(8 * plan.settling, 200), MAX_HORIZON)
+        self._arrived = 0.0
+        self._run = bind(
+            batch.trials, self._rollout, self._starts, self._horizon, self._arrived, self._results
+        )
 
-    def score(self) -> Score:
-        """Score the actor. What is left at the end is priced by the Riccati solution."""
-        self._run(self._rollout, self.starts, self.horizon, self._results)
-        cost, safe, steps, *last = columns(self._results)
+    def safe_radius(self, linear: Singles) -> float:
+        """Return the widest gate, up to the usual, around which the linear law keeps the limits.
+
+        The networks have no say inside the gate, so they could not mend a failure there.
+        """
+        starts, kept = lanes(self._starts), lanes(self._starts).copy()
+        distance = np.linalg.norm(kept, axis=1, keepdims=True) + 1e-9
+        for radius in (GATE, GATE / 2, GATE / 4, GATE / 8):
+            starts[:] = kept * np.minimum(1.5 * radius / distance, 1)
+            self._arrived = (radius / 5) ** 2
+            if np.isfinite(self.score(linear).cost).all():
+                break
+        else:
+            radius, self._arrived = GATE, (GATE / 5) ** 2
+        starts[:] = kept
+        return radius
+
+    def use_all_starts(self) -> None:
+        """Score on every start from now on. Earlier scores no longer compare."""
+        self._starts = self._all
+
+    def score(self, weights: Singles) -> Score:
+        """Score an actor. What is left at the end is priced by the Riccati solution."""
+        self._weights[:] = weights
+        self._run(self._rollout, self._starts, self._horizon, self._arrived, self._results)
+        cost, safe, steps, *last = _columns(self._results[: len(self._starts)])
         end = np.clip(np.nan_to_num(last), -100, 100)
-        left = np.einsum("ik,ij,jk->k", end, self._value, end)
-        cost += left + np.einsum("i,ik->k", self._steady_costate, end - columns(self.starts))
+        left = np.einsum("ik,ij,jk->k", end, self._plan.value, end)
+        cost += left + np.einsum("i,ik->k", self._plan.steady_costate, end - _columns(self._starts))
         sound = (safe > 0) & np.isfinite(cost)
-        return Score(
-            np.where(sound, cost, np.inf), sound & ((steps < self.horizon) | (left < REACHED))
-        )
+        reached = sound & ((steps < self._horizon) | (left < REACHED))
+        return Score(np.where(sound, cost, np.inf), reached)
+
+    def lengthen(self, weights: Singles, score: Score) -> Score | None:
+        """If an actor only needs more steps than linear analysis said, allow them and rescore it."""
+        if score.stuck() < 0.02 or 4 * self._horizon > MAX_HORIZON:
+            return None
+        self._horizon *= 4
+        longer = self.score(weights)
+        if longer.reached.mean() > score.reached.mean() + 0.01:
+            return longer
+        self._horizon //= 4
+        return None
+
+    def report(self, score: Score, updates: int, seconds: float) -> Training:
+        """Sum up a score. An actor works if it gets there from nearby, and from a fair share of all."""
+        problem = self._problem
+        starts = _columns(self._starts)[: len(problem.scale)]
+        distance = np.abs(starts).max(axis=0)
+        nearby = score.reached[np.argsort(distance)[: len(distance) // 20]]
+        hardest = None
+        if not score.reached.all():
+            start = starts[:, np.argmin(np.where(score.reached, np.inf, distance))]
+            state = problem.steady.state + problem.scale * start
+            hardest = dict(zip(problem.scenario.observations, state.tolist(), strict=True))
+        reached, crossed = float(score.reached.mean()), float(np.isinf(score.cost).mean())
+        works = bool(nearby.mean() >= 0.75 and reached >= 0.25)
+        return Training(works, updates, seconds, reached, crossed, hardest)
 
 
-def columns(packs: Tape) -> Array:
+def _columns(packs: Tape) -> Array:
     """Return a tape's rows, with a column for each lane of each step."""
     return np.hstack(list(lanes(packs))).astype(float)

@@ -70,3 +70,29 @@ def quadrotor(x, u, p):
 def unicycle(x, u, p):
     """A wheeled robot, which cannot move sideways: its linearisation is not controllable."""
     return [u[0] * np.cos(x[2]), u[0] * np.sin(x[2]), u[1]]
+
+
+def acrobot(x, u, p):
+    """Two links with a motor only at the elbow. Angles are from upright."""
+    shoulder, elbow, first, second = x
+    c, s, outer = np.cos(elbow), np.sin(elbow), 4.9 * np.sin(shoulder + elbow)
+    mass = np.array([[1.67 + c, 0.33 + c / 2], [0.33 + c / 2, 0.33]])
+    inner = s / 2 * second * (2 * first + second) + 14.7 * np.sin(shoulder) + outer
+    return [first, second, *np.linalg.solve(mass, [inner, u[0] - s / 2 * first**2 + outer])]
+
+
+def servo(x, u, p):
+    """A DC motor with steep dry friction and a limit on its current."""
+    _, speed, current = x
+    torque = 0.05 * current - 0.02 * np.tanh(speed / 0.05) - 1e-4 * speed
+    return [speed, torque / 1e-3, (u[0] - 1.2 * current - 0.05 * speed) / 2e-3]
+
+
+def vdp(x, u, p):
+    """A Van der Pol oscillator."""
+    return [x[1], 3 * (1 - x[0] ** 2) * x[1] - x[0] + u[0]]
+
+
+def crane(x, u, p):
+    """A trolley whose acceleration is set, with a load on a 5 m rope."""
+    return [x[1], u[0], x[3], -(9.81 * np.sin(x[2]) + u[0] * np.cos(x[2])) / 5]

@@ -1,0 +1,117 @@
+"""Training to convergence, keeping the best actor.
+
+Training goes in rounds, each three times as long as the one before, and each cooling its pace to
+nothing. A running average of the actor is tried on the model as it goes. Nothing here depends on
+the clock, so one seed always gives one actor.
+"""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from dhpctl.arrays import Singles
+from dhpctl.learning.graph import Graph
+from dhpctl.learning.plan import Local, make_plan
+from dhpctl.learning.report import Training
+from dhpctl.learning.trials import Score, Trials
+from dhpctl.learning.vgl import Vgl, linear_actor
+
+ROUNDS = (400, 1200, 3600, 10_800, 32_400)
+#: Another round follows the second, third and fourth only if that one saved this share of the cost.
+WORTHWHILE = (0.001, 0.01, 0.03)
+
+
+class Trainer:
+    """Trains an actor for one problem. `best` holds the weights of the best so far."""
+
+    def __init__(self, graph: Graph, local: Local) -> None:
+        rng = np.random.default_rng(graph.problem.scenario.seed)
+        self._graph, self.plan = graph, make_plan(graph, local)
+        self.learner = learner = Vgl(graph, self.plan, rng)
+        candidate = learner.actor._replace(weights=learner.actor.weights.copy())
+        self._trials = Trials(learner.rollout(candidate, 1), learner.starts, self.plan, rng)
+        self.best = linear_actor(graph, self.plan.gain, learner.actor.scale).weights
+        self.gate = self._trials.safe_radius(self.best)
+        learner.set_gate(self.gate)
+        self._average = learner.actor.weights.copy()
+        self._best_critic = learner.critic.net.weights.copy()
+        self._score: Score | None = None  # of `best`
+        self._before: Score | None = None  # of the best when this round began
+        self._round, self._round_start, self._caution = 0, 0, 1.0
+        self._seconds, self._converged = 0.0, False
+
+    def resume(self, weights: Singles, scale: Singles) -> None:
+        """Start from a saved actor, which later ones must beat."""
+        self.learner.actor.scale[:] = scale
+        self.learner.actor.weights[:] = self._average[:] = self.best[:] = weights
+        self._trials.use_all_starts()
+
+    def train(
+        self, iterations: int | None, progress: Callable[[int, int], None] | None
+    ) -> Training:
+        """Do `iterations` more updates, or with None go on until another round is not worthwhile."""
+        began, learner = time.process_time(), self.learner
+        most = self._graph.problem.learner.max_updates or sum(ROUNDS)
+        end = most if iterations is None else learner.updates + iterations
+        while learner.updates < end and not (iterations is None and self._converged):
+            length = ROUNDS[min(self._round, len(ROUNDS) - 1)]
+            if self._round_start < most:
+                length = min(length, most - self._round_start)
+            done = learner.updates - self._round_start + 1
+            learner.update(self._pace(done / length))
+            self._average += (learner.actor.weights - self._average) / np.float32(
+                0.95 + 0.05 * done
+            )
+            if progress and (done % 20 == 0 or done == length):
+                progress(learner.updates, min(self._round_start + length, end))
+            if done == length:
+                self._end_round()
+            elif done % max(length // 8, 200) == 0 or learner.updates == end:
+                self._try_average()
+        self._seconds += time.process_time() - began
+        return self._trials.report(self._best_score(), learner.updates, self._seconds)
+
+    def _pace(self, through: float) -> float:
+        """Return the share of the gains to use: a short sprint at first, then cooling rounds."""
+        updates = self.learner.updates
+        sprint = 1 + 3 * math.exp(-updates / 25)
+        return (
+            self._caution
+            * sprint
+            * min((1 - through) / 0.7 + 0.01, 1)
+            / math.sqrt(1 + updates / 3000)
+        )
+
+    def _best_score(self) -> Score:
+        if self._score is None:
+            self._score = self._trials.score(self.best)
+        return self._score
+
+    def _try_average(self) -> float:
+        """Keep the averaged actor if it is the best so far, and return its advantage."""
+        score = self._trials.score(self._average)
+        advantage = score.advantage(self._best_score())
+        if advantage > 0:
+            self._score, self.best[:] = score, self._average
+            self._best_critic[:] = self.learner.critic.net.weights
+        return advantage
+
+    def _end_round(self) -> None:
+        learner = self.learner
+        if self._round == 0:
+            self._trials.use_all_starts()
+            self._score = None
+        if self._try_average() < -0.1 and self._round > 0:  # gone astray: go back, more gently
+            learner.actor.weights[:], learner.critic.net.weights[:] = self.best, self._best_critic
+            self._caution /= 2
+        score = self._best_score()
+        if self._before is not None:
+            needed = (*WORTHWHILE, math.inf)[min(self._round - 1, len(WORTHWHILE))]
+            stuck = score.stuck() > 0.1 or not score.reached.any()
+            saved = score.advantage(self._before, failure=0.25)
+            self._converged = saved < needed and not (stuck and self._round < 3)
+        if longer := self._trials.lengthen(self.best, score):
+            self._score, learner.settling = longer, 2 * learner.settling
+        self._before, self._round, self._round_start = self._score, self._round + 1, learner.updates
