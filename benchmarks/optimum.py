@@ -8,7 +8,7 @@ import numpy as np
 
 from dhpctl.arrays import Array
 from dhpctl.dynamics.problem import Problem
-from dhpctl.dynamics.program import record, replay
+from dhpctl.dynamics.program import Buffered, record, replay
 
 
 class Path(NamedTuple):
@@ -50,14 +50,11 @@ class Task:
         states = np.zeros((self.steps + 1, len(start)))
         actions = np.zeros((self.steps, len(self.problem.rate)))
         now, action, later = start.copy(), actions[0].copy(), start.copy()
-        buffer, advance = self.advance.buffer()
-        buffer.set_arg(0, memoryview(now))
-        buffer.set_arg(1, memoryview(action))
-        buffer.set_res(0, memoryview(later))
+        advance = Buffered(self.advance, [now, action], later)
         states[0] = start
         for step in range(self.steps):
             actions[step] = action[:] = act(now)
-            advance()
+            advance.run()
             if not abs(sum(later.tolist())) < 1e9:
                 return Path(np.inf, states.T, actions.T)
             states[step + 1] = now[:] = later

@@ -1,0 +1,55 @@
+"""Driving the product from outside, as benchmarks and tests both do."""
+
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import gymnasium
+import numpy as np
+
+from dhpctl.clients import Client
+
+PLANTS = Path(__file__).parent / "plants"
+GYM_PENDULUM = PLANTS / "tuning" / "gym-pendulum.yaml"
+DHPCTL = [sys.executable, "-P", "-m", "dhpctl"]
+
+
+class Service(NamedTuple):
+    """A running `dhpctl serve`."""
+
+    process: subprocess.Popen[str]
+    endpoint: str
+
+
+@contextmanager
+def serving(*arguments: object, bind: str = "tcp://127.0.0.1:*") -> Iterator[Service]:
+    """Run `dhpctl serve` from when it listens until the block ends."""
+    command = [*DHPCTL, "serve", *map(str, arguments), "--bind", bind]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+        try:
+            line = process.stdout.readline()
+            if not line.startswith("listening on "):
+                raise RuntimeError(f"the service did not start: {process.stderr.read()}")
+            yield Service(process, line.split()[-1])
+        finally:
+            process.terminate()
+
+
+def pendulum_returns(endpoint: str, reset_seeds: Iterable[int]) -> list[float]:
+    """Drive Gymnasium's Pendulum-v1 through the wire, and return each episode's return."""
+    plant, returns = gymnasium.make("Pendulum-v1"), []
+    with Client("gymnasium", 0.05, ["angle", "rate"], ["torque"], endpoint=endpoint) as client:
+        for seed in reset_seeds:
+            (cos, sin, rate), _ = plant.reset(seed=seed)
+            total, over = 0.0, False
+            while not over:
+                reply = client.step([np.arctan2(sin, cos), rate])
+                (cos, sin, rate), reward, _, over, _ = plant.step(np.float32(reply.action))
+                total += float(reward)
+            client.step([np.arctan2(sin, cos), rate], end="timeout")
+            returns.append(total)
+    return returns
