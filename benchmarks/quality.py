@@ -41,7 +41,7 @@ def _optimum(file: str, start: Array, lqr: Path, actors: list[Path]) -> float:
     task = _task(file)
     paths = [min(actors, key=lambda path: path.cost), actors[0], lqr]
     known = [path for path in paths if path.cost < 2 * paths[0].cost]
-    return min(task.optimum(start, [*known, task.straight(start, 0.3)]), paths[0].cost)
+    return task.optimum(start, [*known, task.straight(start, 0.3)])
 
 
 def against_ipopt(pool: Executor, file: str, starts: Array, seeds: range) -> Array:
@@ -61,7 +61,7 @@ def against_ipopt(pool: Executor, file: str, starts: Array, seeds: range) -> Arr
         )
 
     print(
-        f"{_task(file).problem.scenario.name}: {feasible.sum()} of {len(starts)} starts are feasible"
+        f"{_task(file).problem.scenario.name}: {feasible.sum()} of {len(starts)} starts solved by IPOPT"
     )
     print("  % above the optimum, saturated LQR:", excess(lqr))
     print("  % above the optimum, by seed:", ", ".join(excess(paths) for paths, _ in runs))

@@ -18,11 +18,11 @@ from dhpctl.config.schema import Learner
 from dhpctl.learning import heads
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.heads import Head, Weights
-from dhpctl.learning.network import Network, layout, weight_gradient
+from dhpctl.learning.network import Network, layout
 from dhpctl.learning.policy import Policy, decide
 from dhpctl.learning.rollouts import advance, costate_target, estimate, gate
 from dhpctl.native.kernels import entry, inline
-from dhpctl.native.packs import row, total
+from dhpctl.native.packs import row, skip, total
 
 
 class Dhp(NamedTuple):
@@ -92,7 +92,12 @@ def act_and_learn(dhp: Dhp) -> bool:
 
 @inline
 def _descend(net: Network, gain: float) -> None:
-    weight_gradient(net, 1, 1)
-    weights, gradient, step = row(net.weights, 0), row(net.gradient, 0), np.float32(gain)
-    for i in range(len(net.weights)):
-        weights[i] -= step * gradient[i]
+    """Take a gradient step for one sample, in place."""
+    for index in range(len(net.layers)):
+        line = row(net.layers, index)
+        x, slopes = skip(row(net.units, 0), line[0]), skip(row(net.slopes, 0), line[2])
+        reads, writes, matrix = line[1], line[3], row(net.weights, line[4])
+        for j in range(writes):
+            step = gain * slopes[j]
+            for i in range(reads):
+                matrix[j * reads + i] -= total(step * x[i])

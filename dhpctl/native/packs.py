@@ -54,7 +54,11 @@ class PackType(types.Type):  # type: ignore[misc]
 
 class _PackModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, pack: PackType) -> None:
-        super().__init__(manager, pack, ir.VectorType(ir.FloatType(), pack.width))
+        # One lane is a plain float, so that LLVM can vectorise loops over rows instead.
+        single = ir.FloatType()
+        super().__init__(
+            manager, pack, ir.VectorType(single, pack.width) if pack.width > 1 else single
+        )
 
 
 register_model(PackType)(_PackModel)
@@ -65,6 +69,8 @@ def _spread(context: Any, builder: Any, given: Any, pack: PackType, value: Any) 
     if isinstance(given, PackType):
         return value
     single = context.cast(builder, value, given, types.float32)
+    if pack.width == 1:
+        return single
     empty = ir.Constant(context.get_value_type(pack), ir.Undefined)
     first = builder.insert_element(empty, single, ir.IntType(32)(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), pack.width)(None))
@@ -111,7 +117,10 @@ def _pick(sign: str) -> Callable[..., Any]:
 
 def _llvm(name: str, builder: Any, result: Any, *values: Any, flags: Any = ()) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
-    full_name = f"llvm.{name}.v{values[-1].type.count}f32"
+    kind = values[-1].type
+    full_name = (
+        f"llvm.{name}.v{kind.count}f32" if isinstance(kind, ir.VectorType) else f"llvm.{name}.f32"
+    )
     function = cgutils.get_or_insert_function(builder.module, signature, full_name)
     return builder.call(function, values, fastmath=flags)
 
@@ -149,6 +158,8 @@ def total(_: Any, pack: Any) -> Any:
     """Return the sum of a pack's lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if pack.width == 1:
+            return values[0]
         zero = ir.FloatType()(0)
         return _llvm(
             "vector.reduce.fadd", builder, zero.type, zero, *values, flags=("reassoc", "nsz")

@@ -1,0 +1,17 @@
+"""A bare pyzmq and msgpack echo: the floor under any round trip. Prints its endpoint."""
+
+import msgpack
+import zmq
+
+if __name__ == "__main__":
+    socket = zmq.Context().socket(zmq.ROUTER)
+    socket.bind("tcp://127.0.0.1:*")
+    print(socket.getsockopt_string(zmq.LAST_ENDPOINT), flush=True)
+    while True:
+        identity, message = socket.recv(), msgpack.unpackb(socket.recv())
+        socket.send(identity, zmq.SNDMORE)
+        socket.send(
+            msgpack.packb(
+                {"type": "action", "seq": message.get("seq"), "action": [0.0], "mode": "actor"}
+            )
+        )
