@@ -63,12 +63,11 @@ class Task:
         cost = float(ca.sum2(self.cost(states[:-1].T, actions.T))) if safe else np.inf
         return Path(cost, states.T, actions.T)
 
-    def straight(self, start: Array, share: float, turns: int = 0) -> Path:
-        """Return a guess that reaches the steady state, `turns` further round, in `share` of the time."""
+    def straight(self, start: Array, share: float) -> Path:
+        """Return a guess that goes straight to the steady state in `share` of the time."""
         steady = self.problem.steady
-        goal = steady.state + turns * 2 * np.pi * self.problem.wraps
         progress = np.minimum(np.linspace(0, 1 / share, self.steps + 1), 1)
-        states = start[:, None] + np.outer(goal - start, progress)
+        states = start[:, None] + np.outer(steady.state - start, progress)
         return Path(np.inf, states, np.tile(steady.action[:, None], self.steps))
 
     def optimum(self, start: Array, guesses: Iterable[Path]) -> float:

@@ -1,4 +1,4 @@
-"""How well the default learner controls, for every seed: `python -m benchmarks.quality [PART...]`."""
+"""How well the learners control, for every seed: `make quality`."""
 
 import argparse
 import os
@@ -60,9 +60,8 @@ def against_ipopt(pool: Executor, file: str, starts: Array, seeds: range) -> Arr
             f" ({lost} failed)" if lost else ""
         )
 
-    print(
-        f"{_task(file).problem.scenario.name}: {feasible.sum()} of {len(starts)} starts solved by IPOPT"
-    )
+    name = _task(file).problem.scenario.name
+    print(f"{name}: {feasible.sum()} of {len(starts)} starts solved by IPOPT")
     print("  % above the optimum, saturated LQR:", excess(lqr))
     print("  % above the optimum, by seed:", ", ".join(excess(paths) for paths, _ in runs))
     print(

@@ -181,7 +181,8 @@ def _time_to_listen(label: str, file: Path) -> None:
         trained = dhpctl.Controller.load(checkpoint).training.cpu_seconds
     peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
     print(
-        f"{label}: listening after {seconds - trained:.1f} s and {trained:.1f} s of training; peak {peak:.0f} MB",
+        f"{label}: listening after {seconds - trained:.1f} s "
+        f"and {trained:.1f} s of training; peak {peak:.0f} MB",
         flush=True,
     )
 

@@ -53,11 +53,11 @@ class Connection:
         self._untold: dict[str, float] = {}  # those that it is not known to have
         self._reply = Reply([], "")
         self._pack = msgpack.Packer().pack
-        self._socket = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.linger = 0
-        self._socket.immediate = 1  # queue nothing for a service that is away
-        self._socket.reconnect_ivl = round(1000 * RECONNECT)
-        self._socket.ipv6 = int("[" in endpoint)
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        self._socket.setsockopt(zmq.LINGER, 0)
+        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # queue nothing for a service that is away
+        self._socket.setsockopt(zmq.RECONNECT_IVL, round(1000 * RECONNECT))
+        self._socket.setsockopt(zmq.IPV6, int("[" in endpoint))
         try:
             self._socket.connect(endpoint)
         except zmq.ZMQError as error:
@@ -112,7 +112,7 @@ class Connection:
                 if request is state and self._untold:
                     request = {**request, "target": self._untold}
                 due = now + (RETRY if self._send(request) else RECONNECT)
-            while self._socket.getsockopt(_EVENTS) & _READABLE:  # type: ignore[operator]
+            while int(self._socket.getsockopt(_EVENTS)) & _READABLE:
                 welcomed = self._welcomed
                 if self._read(decode(self._socket.recv())):
                     return
@@ -124,7 +124,7 @@ class Connection:
             now = time.perf_counter()
 
     def _read(self, message: Message) -> bool:
-        """Take in a reply, and return whether it answers the latest state. Late ones are dropped."""
+        """Take in a reply, and return whether it answers the latest state. Drop late ones."""
         kind = message.get("type")
         if message.get("seq", self._seq) != self._seq:
             return False

@@ -249,6 +249,12 @@ class Scenario(Section):
         """What `source` and `cost` files are relative to."""
         return self._origin.folder
 
+    @property
+    def units(self) -> dict[str, str]:
+        """The unit of each signal that has one."""
+        units = {name: each.unit for name, each in self.observations.items() if each.unit}
+        return units | {name: each.unit for name, each in self.actions.items() if each.unit}
+
     def error(self, key: Key, message: str) -> InputError:
         """Return an error that names the file and the line of `key`."""
         return self._origin.error(key, message)

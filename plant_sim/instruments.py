@@ -28,7 +28,7 @@ class Sensors:
         steps = by_name(scenario.plant.quantisation, scenario.observations).tolist()
         self._steps = [(index, step) for index, step in enumerate(steps) if step]
         middles = problem.range.mean(axis=0).tolist()
-        self._angles = [(index, middles[index]) for index in np.flatnonzero(problem.wraps)]
+        self._angles = [(index, middles[index]) for index in np.flatnonzero(problem.wraps).tolist()]
 
     def read(self, state: Array) -> list[float]:
         """Return the observation of a finite state."""

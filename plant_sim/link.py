@@ -95,12 +95,10 @@ def run_against(
     """Run `simulation` under the service at `endpoint`, and return its outcome and timing."""
     scenario = simulation.problem.scenario
     clock = scenario.clock or "realtime"
-    signals = (*scenario.observations.items(), *scenario.actions.items())
-    units = {key: signal.unit for key, signal in signals if signal.unit}
     names = list(scenario.observations), list(scenario.actions)
     try:
         with Client(
-            name, scenario.period, *names, endpoint=endpoint, units=units, clock=clock
+            name, scenario.period, *names, endpoint=endpoint, units=scenario.units, clock=clock
         ) as client:
             link = Link(
                 client,

@@ -33,7 +33,7 @@ def check_local(endpoint: str) -> None:
 
 def router() -> zmq.Socket[bytes]:
     """Return the service's socket, not yet bound."""
-    socket = zmq.Context.instance().socket(zmq.ROUTER)
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
     socket.linger = 0
     socket.maxmsgsize = MAX_FRAME
     return socket

@@ -37,7 +37,7 @@ class Server:
         self._stopping = True
 
     def serve(self, address: str, ready: Callable[[str], None], tick: Callable[[], None]) -> None:
-        """Bind, call `ready` with the endpoint, and answer until stopped, calling `tick` between."""
+        """Bind, tell `ready` the endpoint, and answer until stopped, calling `tick` between."""
         with endpoint.router() as socket:
             socket.rcvtimeo = round(1000 * TICK)
             self._peers = Peers(socket)
@@ -85,7 +85,7 @@ class Server:
                     return session.answer(message)
                 raise Refusal("hello_required", "Send `hello` before any state.")
             if kind == "hello":
-                self._peers.note(identity, int(frame.get(zmq.SRCFD)))  # type: ignore[call-overload]
+                self._peers.note(identity, int(frame.get(zmq.SRCFD)))
                 return self._welcome(identity, message)
             if kind == "bye":
                 self._sessions.pop(identity, None)

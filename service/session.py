@@ -51,11 +51,11 @@ def _check_names(hello: Message, key: str, wanted: list[str]) -> None:
 def _check_units(units: Any, scenario: Scenario) -> None:
     if not isinstance(units, dict):
         raise Refusal("malformed", "`units` must map names to text.")
-    for name, signal in (*scenario.observations.items(), *scenario.actions.items()):
-        if signal.unit and units.get(name, signal.unit) != signal.unit:
+    for name, unit in scenario.units.items():
+        if units.get(name, unit) != unit:
             raise Refusal(
                 "mismatch",
-                f"The scenario's unit for {name} is {signal.unit}, not {_shown(units[name])}. "
+                f"The scenario's unit for {name} is {unit}, not {_shown(units[name])}. "
                 "Nothing is converted.",
             )
 

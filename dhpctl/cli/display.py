@@ -28,7 +28,7 @@ def print_json(value: Any) -> None:
 
 @contextmanager
 def progress(label: str, own_thread: bool = True) -> Iterator[Callable[[int, int], None]]:
-    """Show a bar, and yield the function that takes (done, total). Off a terminal, just say `label`.
+    """Show a bar, and yield a function of (done, total). Off a terminal, just say `label`.
 
     Without its `own_thread`, which could delay a reply, the bar is drawn only when it is told.
     """
@@ -67,9 +67,8 @@ def print_summary(scenario: Scenario, result: dict[str, Any]) -> None:
         table.add_row("...", f"{more} more")
     trip = result["round_trip_us"]
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(
-        f"\n{scenario.name}: {result['steps']:,} steps of {scenario.period:g} s, {result['clock']}\n"
-    )
+    length = f"{result['steps']:,} steps of {scenario.period:g} s"
+    console.print(f"\n{scenario.name}: {length}, {result['clock']}\n")
     console.print(table)
     console.print(
         f"\nFailures: {result['failures']}. Deadline misses: {result['deadline_misses']}. "

@@ -20,9 +20,9 @@ class Child(NamedTuple):
 
     def answer(self, *others: "Child") -> dict[str, Any]:
         """Wait for this child's line. Raises if it, or any of `others`, ends first."""
-        children = {each.process.stdout: each for each in (*others, self)}
+        children = {each.process.stdout: each for each in (*others, self) if each.process.stdout}
         stream = select.select(list(children), [], [])[0][0]
-        if children[stream] is self and stream and (line := stream.readline()).endswith(b"\n"):
+        if children[stream] is self and (line := stream.readline()).endswith(b"\n"):
             return dict(json.loads(line))
         raise children[stream].failure()
 

@@ -17,7 +17,7 @@ from dhpctl.plant_sim.simulation import Simulation
 def run(
     scenario: Scenario, source: str, settings: list[str], out: Path | None, as_json: bool
 ) -> None:
-    """Run the scenario from `source`, which the children load for themselves, and print the outcome."""
+    """Run the scenario, which each child loads from `source`, and print the outcome."""
     baseline = Problem.of(scenario.model_copy(update={"learner": Learner(method="lqr")}))
     simulation = Simulation(baseline)  # finds any fault in the plant before training begins
     shared = [f"--set={each}" for each in (*settings, f"clock={scenario.clock or 'lockstep'}")]

@@ -14,7 +14,7 @@ COMPILING = "Compiling (up to a minute, the first time on a machine)"
 
 
 def train(scenario: Scenario, out: Path, as_json: bool) -> None:
-    """Train to convergence and write the checkpoint. A controller that does not work is not saved."""
+    """Train to convergence and, if the controller works, write the checkpoint."""
     if scenario.learner.method == "dhp":
         raise scenario.error(
             ("learner", "method"),

@@ -54,7 +54,8 @@ class Controller:
         self._policy = engine.policy(actor)
         self._gate = np.array([GATES[engine.method]])
         self._aim(engine.local)
-        self._observation, self._action = self._policy.observation, self._policy.issued[-1]
+        self._observation = self._policy.observation
+        self._action: Array = self._policy.issued[-1]
         self._learned: Learned = {
             "actor": actor.weights,
             "actor_scale": actor.scale,
@@ -64,7 +65,7 @@ class Controller:
         self._act = self._step = bind(policy.act, self._acting)
         if engine.method == "dhp":
             learning = dhp.learning(self._policy, critic, problem.learner)
-            self._learned["critic"], self._learned["count"] = critic.weights, learning.count
+            self._learned["critic"], self._learned["periods"] = critic.weights, learning.periods
             self._learned["next_critic"] = learning.next_critic.net.weights
             if scenario.adapt:
                 self._stepping = pin(learning)  # type: ignore[assignment]
@@ -245,7 +246,7 @@ class Controller:
         )
 
     def _note(self, applied: Numbers) -> None:
-        """Rate limits go on from what was applied, unless later actions are already on their way."""
+        """Rate limits go on from what was applied, unless later actions are on their way."""
         values = np.asarray(applied, dtype=float)
         if values.shape != self._action.shape or not np.isfinite(values).all():
             raise InputError(

@@ -84,5 +84,5 @@ class Buffered:
         self._buffer, self.run = function.buffer()
         self._kept = (function, arguments, result)
         for index, argument in enumerate(arguments):
-            self._buffer.set_arg(index, memoryview(argument))
-        self._buffer.set_res(0, memoryview(result))
+            self._buffer.set_arg(index, argument.data)
+        self._buffer.set_res(0, result.data)

@@ -59,7 +59,8 @@ def sample_points(scenario: Scenario, count: int) -> tuple[Array, Array]:
     """Return the same `count` states and actions every time, a column each, over their ranges."""
     spans = [each.range for each in scenario.observations.values()]
     spans += [each.limits for each in scenario.actions.values()]
-    points = np.random.default_rng(0).uniform(*np.transpose(spans), size=(count, len(spans))).T
+    low, high = np.transpose(spans)
+    points = np.random.default_rng(0).uniform(low, high, size=(count, len(spans))).T
     return points[: len(scenario.observations)], points[len(scenario.observations) :]
 
 

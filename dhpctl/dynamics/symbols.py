@@ -208,7 +208,7 @@ class Symbol(NDArrayOperatorsMixin):
 class Symbols(np.ndarray[Any, Any]):
     """An array that may hold traced numbers among plain ones."""
 
-    __array_ufunc__ = _apply  # type: ignore[assignment]
+    __array_ufunc__ = _apply
 
     def astype(self, *_: Any, **__: Any) -> Any:
         """Return a copy: traced numbers already stand for floats."""

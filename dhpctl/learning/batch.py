@@ -1,6 +1,5 @@
 """The kernels of mini-batch VGL(λ): one batch's gradients, and whole trials of an actor."""
 
-import math
 from typing import NamedTuple
 
 from dhpctl.learning import heads, potential
@@ -19,7 +18,7 @@ from dhpctl.learning.rollouts import (
     within,
 )
 from dhpctl.native.kernels import entry, inline
-from dhpctl.native.packs import Pack, Row, Tape, maximum, minimum, row, skip, total, where, zero
+from dhpctl.native.packs import Pack, Row, Tape, minimum, row, skip, total, where, zero
 
 #: In training, a rollout is abandoned this many half-ranges beyond a limit.
 LOST = 0.25
@@ -69,7 +68,7 @@ def _restart(r: Rollout, fresh: Row, age: Row, lifetime: float) -> None:
 
 @inline
 def _sweep(r: Rollout, critic: Potential, tuning: Tuning) -> None:
-    """Carry costates and values back through the window, leaving each step's lesson in the networks.
+    """Carry costates and values back through the window, leaving lessons in the networks.
 
     A step counts in inverse proportion to the root of its cost-to-go, so that near and far starts
     teach alike. No weighting of states moves the optimum.
@@ -115,8 +114,8 @@ def _teach_actor(r: Rollout, t: int, weight: Pack) -> None:
 def trials(r: Rollout, starts: Tape, horizon: int, arrived: float, results: Tape) -> None:
     """Run the actor from each start until it arrives, fails or reaches the horizon.
 
-    It has arrived once its squared distance is under `arrived`. A step of `results` is the cost, whether it kept within limits, the steps taken, and then
-    the last state.
+    It has arrived once its squared distance is under `arrived`. A step of `results` is the cost,
+    whether it kept within limits, the steps taken, and then the last state.
     """
     n = r.state.shape[1]
     state, later = row(r.state, 0), row(r.state, r.substeps)

@@ -31,7 +31,7 @@ class Dhp(NamedTuple):
     policy: Policy
     critic: Head
     next_critic: Head
-    count: NDArray[np.int64]
+    periods: NDArray[np.int64]
     strategy: int
     epoch: int
     actor_gain: float
@@ -76,15 +76,15 @@ def act_and_learn(dhp: Dhp) -> bool:
     for i in range(n):
         error[i] = row(critic.value, 0)[i] - target[i]
         size += total(abs(error[i]))
-    second_stage = dhp.count[0] // dhp.epoch % 2 == 1
+    second_stage = dhp.periods[0] // dhp.epoch % 2 == 1
     if size < 1e6:  # a wild observation must not ruin the weights
         if dhp.strategy != 2 or second_stage:
             _descend(r.actor.net, dhp.actor_gain)
         if dhp.strategy != 2 or not second_stage:
             heads.teach(critic, 0, error, gate(r, 0), 1 + r.features)
             _descend(critic.net, dhp.critic_gain)
-    dhp.count[0] += 1
-    if dhp.count[0] % dhp.epoch == 0:
+    dhp.periods[0] += 1
+    if dhp.periods[0] % dhp.epoch == 0:
         for i in range(len(critic.net.weights)):
             dhp.next_critic.net.weights[i] = critic.net.weights[i]
     return True

@@ -9,12 +9,12 @@ in slope, whatever the network N has learned.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.learning.network import Network, backward, forward, network, product
 from dhpctl.native.kernels import inline
 from dhpctl.native.packs import Pack, Row, Tape, row, skip, tape, zero
-from numpy.typing import NDArray
 
 
 class Head(NamedTuple):

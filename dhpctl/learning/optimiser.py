@@ -93,7 +93,7 @@ def _step(m: Moments, count: int, rate: float) -> None:
 
 @kernel
 def _normalise(gradient: Singles, usual: Singles) -> bool:
-    """Scale the gradient to about 1, and to at most 2: one wild batch must not swamp the averages."""
+    """Scale the gradient to about 1, at most 2: one wild batch must not swamp the averages."""
     length = 0.0
     for value in gradient:
         length += value * value

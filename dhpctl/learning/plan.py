@@ -132,8 +132,8 @@ def _settling(linear: Linear, gain: Array) -> int:
 def _coarsest(
     graph: Graph, settings: Settings, linear: Linear, gentle: Array, settling: int
 ) -> Settings:
-    """Return the settings with the longest step whose optimal gain is as good at the true period."""
-    discount, n = 1 - 0.1 / settling, graph.states
+    """Return the settings with the longest step whose optimal gain suits the true period too."""
+    discount = 1 - 0.1 / settling
     holds = [
         k
         for k in sorted({m * 2**d for m in (2, 3) for d in range(12)})

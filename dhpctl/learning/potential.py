@@ -11,14 +11,15 @@ the values on both sides must slope across it, and that slope steers the actor.
 import math
 from typing import NamedTuple
 
-from dhpctl.arrays import Array, Singles
 import numpy as np
 from numpy.typing import NDArray
+
+from dhpctl.arrays import Array, Singles
 from dhpctl.learning.network import Network, backward, clear, forward, network, product
 from dhpctl.learning.rollouts import Rollout, gate
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import inline, kernel
-from dhpctl.native.packs import Pack, Row, Tape, maximum, minimum, lanes, row, tape, zero
+from dhpctl.native.packs import Pack, Row, Tape, lanes, maximum, minimum, row, tape, zero
 
 #: How far apart, in half-ranges, the two points are whose difference stands for a slope of V.
 PROBE = 0.01

@@ -1,6 +1,5 @@
 """Rolling the model forward under the actor, and carrying costates back along the way."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,10 @@ from dhpctl.arrays import Array, Singles
 from dhpctl.learning import heads
 from dhpctl.learning.graph import Graph, Settings
 from dhpctl.learning.heads import Head, Weights
-from dhpctl.learning.network import clear, tanh
+from dhpctl.learning.network import tanh
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import inline, kernel
-from dhpctl.native.packs import Pack, Row, Tape, maximum, minimum, row, skip, tape, where, zero
+from dhpctl.native.packs import Pack, Tape, maximum, minimum, row, skip, tape, where
 
 
 class Routines(NamedTuple):

@@ -51,7 +51,7 @@ class Trainer:
     def train(
         self, iterations: int | None, progress: Callable[[int, int], None] | None
     ) -> Training:
-        """Do `iterations` more updates, or with None go on until another round is not worthwhile."""
+        """Do `iterations` more updates, or with None go on while rounds are worthwhile."""
         began, learner = time.process_time(), self.learner
         most = self._graph.problem.learner.max_updates or sum(ROUNDS)
         end = most if iterations is None else learner.updates + iterations

@@ -120,7 +120,7 @@ class Trials:
         return Score(np.where(sound, cost, np.inf), reached)
 
     def lengthen(self, weights: Singles, score: Score) -> Score | None:
-        """If an actor only needs more steps than linear analysis said, allow them and rescore it."""
+        """If an actor only needs more steps than the plan said, allow them and rescore it."""
         if score.stuck() < 0.02 or 4 * self._horizon > MAX_HORIZON:
             return None
         self._horizon *= 4
@@ -131,7 +131,7 @@ class Trials:
         return None
 
     def report(self, score: Score, updates: int, seconds: float) -> Training:
-        """Sum up a score. An actor works if it gets there from nearby, and from a fair share of all."""
+        """Sum up a score. An actor works if it recovers nearby starts, and a fair share of all."""
         problem = self._problem
         starts = _columns(self._starts)[: len(problem.scale)]
         distance = np.abs(starts).max(axis=0)

@@ -108,7 +108,7 @@ class Vgl:
         return critic
 
     def _tuning(self) -> batch.Tuning:
-        """Return this update's settings. The discount starts short-sighted and looks ever further."""
+        """Return this update's settings. The discount looks ever further ahead."""
         given, periods = self._settings, self._plan.settings.periods
         sight = self.settling * min(0.5 + self.updates / 200, 10)
         discount = 1 - 1 / sight if given.discount is None else given.discount**periods

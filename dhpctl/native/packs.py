@@ -23,7 +23,7 @@ from dhpctl.native.kernels import intrinsic
 Tape = NDArray[np.void]
 if TYPE_CHECKING:
     Pack = float
-    Row = list[float]
+    Row = list[Any]
 else:
     Pack = Row = Any
 
@@ -154,7 +154,7 @@ _define(where, 3, lambda b, c, yes, no: b.select(b.fcmp_ordered(">", c, c.type(N
 
 
 @intrinsic
-def total(_: Any, pack: Any) -> Any:
+def _total(_: Any, pack: Any) -> Any:
     """Return the sum of a pack's lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -169,13 +169,13 @@ def total(_: Any, pack: Any) -> Any:
 
 
 @intrinsic
-def zero(_: Any, pointer: Any) -> Any:
+def _zero(_: Any, pointer: Any) -> Any:
     """Return a pack of zeros, as wide as those at `pointer`."""
     return pointer.dtype(pointer), lambda context, *_: context.get_constant_null(pointer.dtype)
 
 
 @intrinsic
-def row(_: Any, array: Any, step: Any) -> Any:
+def _row(_: Any, array: Any, step: Any) -> Any:
     """Return a pointer to the packs of one step of a tape, or to one entry of a plain array."""
     packed = isinstance(array.dtype, types.Record)
     pointer = types.CPointer(PackType(array.dtype.size // 4) if packed else array.dtype)
@@ -190,6 +190,12 @@ def row(_: Any, array: Any, step: Any) -> Any:
 
 
 @intrinsic
-def skip(_: Any, pointer: Any, count: Any) -> Any:
+def _skip(_: Any, pointer: Any, count: Any) -> Any:
     """Return a pointer `count` entries further on."""
     return pointer(pointer, types.intp), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
+
+
+total: Callable[[Pack], float] = _total
+zero: Callable[[Row], Pack] = _zero
+row: Callable[[NDArray[Any], int], Row] = _row
+skip: Callable[[Row, int], Row] = _skip

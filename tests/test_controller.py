@@ -1,0 +1,128 @@
+"""The controller as a Python object."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dhpctl
+from dhpctl.dynamics.problem import Problem
+from dhpctl.plant_sim.simulation import Simulation
+from tests.conftest import MODEL
+
+SPRING = MODEL.replace('u[0] / p["mass"]', "u[0] - x[0] ** 3 - x[0]")
+
+
+def run(scenario, iterations=400):
+    problem = Problem.of(scenario)
+    controller = dhpctl.Controller(problem)
+    controller.train(iterations)
+    return Simulation(problem).run(lambda *state: controller.step(*state).tolist())
+
+
+@pytest.fixture(scope="module")
+def slewed(mass_file):
+    controller = dhpctl.Controller(dhpctl.load_scenario(mass_file, {"actions.push.rate_limit": 3}))
+    controller.train(100)
+    return controller
+
+
+@given(st.lists(st.tuples(*[st.floats(allow_nan=False, allow_infinity=False)] * 2), min_size=1))
+def test_actions_keep_their_limits_and_rate_limit_whatever_is_observed(slewed, observations):
+    slewed.reset()
+    actions = np.array([0, *(slewed.act(each)[0] for each in observations)])
+    assert ((actions >= -1) & (actions <= 2)).all()
+    assert np.abs(np.diff(actions)).max() <= 0.3 + 1e-12
+
+
+def test_the_rate_limit_goes_on_from_what_was_applied_and_restarts_from_safe(slewed):
+    slewed.reset()
+    assert slewed.step([1, 1], applied=[1.5], end="timeout") == pytest.approx([1.2])
+    assert slewed.step([1, 1]) == pytest.approx([-0.3])
+
+
+@pytest.mark.parametrize("observation", [[0], [0, 0, 0], 0.0, [np.nan, 0], [0, np.inf], ["a", 0]])
+def test_a_bad_observation_is_refused_and_changes_nothing(slewed, observation):
+    slewed.reset()
+    with pytest.raises(dhpctl.InputError, match="observation"):
+        slewed.step(observation)
+    assert slewed.step([1, 1]) == pytest.approx([-0.3])
+
+
+def test_at_the_targets_the_action_is_exactly_the_steady_one():
+    problem = Problem.of(dhpctl.load_scenario("maglev"))
+    controller = dhpctl.Controller(problem)
+    controller.train(100)
+    assert controller.act(problem.steady.state).tolist() == problem.steady.action.tolist()
+
+
+def test_an_angle_that_wraps_is_the_same_a_turn_later():
+    controller = dhpctl.Controller(dhpctl.load_scenario("pendulum"))
+    controller.train(100)
+    for angle in np.linspace(-3, 3, 30):
+        assert controller.act([angle + 6 * np.pi, 1]) == pytest.approx(
+            controller.act([angle, 1]), abs=1e-3
+        )
+
+
+def test_a_changed_target_is_reached_exactly(mass):
+    events = [{"time": 5, "target": {"place": 0.7}}]
+    [episode] = run(mass({"plant.events": events, "duration": 30}, model=SPRING))
+    assert episode.last == pytest.approx([0.7, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [
+        ({"place": 3}, "outside the range"),
+        ({"plac": 0}, "Did you mean"),
+        ({"place": -0.9}, "nearest"),
+    ],
+)
+def test_a_target_that_cannot_be_held_is_refused(mass, target, words):
+    controller = dhpctl.Controller(mass(model=SPRING))
+    with pytest.raises(dhpctl.InputError, match=words):
+        controller.step([0, 0], target=target)
+    assert controller.step([0, 0]) == [0]
+
+
+def test_a_declared_delay_costs_only_the_wait(mass):
+    start = {"plant.start": {"place": 1}, "duration": 20}
+    [prompt], [late] = run(mass(start)), run(mass(start | {"delay": 6}))
+    assert late.cost == pytest.approx(prompt.cost + 6, rel=1e-6)
+
+
+@pytest.mark.parametrize("strategy", [1, 2, 4])
+def test_the_papers_learner_comes_to_balance_the_pole(strategy):
+    episodes = run(dhpctl.load_scenario("cartpole-dhp", {"learner.strategy": strategy}))
+    assert episodes[0].failed
+    assert not any(episode.failed for episode in episodes[-6:])
+
+
+def test_the_papers_strategies_update_what_they_should():
+    def changed(strategy, steps):
+        controller = dhpctl.Controller(
+            dhpctl.load_scenario("cartpole-dhp", {"learner.strategy": strategy})
+        )
+        before = controller.snapshot({}).learned
+        for _ in range(steps):
+            controller.step([0.1, 0, 0.1, 0])
+        after = controller.snapshot({}).learned
+        return {
+            name
+            for name in ("actor", "critic", "next_critic")
+            if (before[name] != after[name]).any()
+        }
+
+    assert changed(1, 1) == {"actor", "critic", "next_critic"}
+    assert changed(2, 20) == {"critic", "next_critic"}
+    assert changed(2, 21) == changed(4, 20) == {"actor", "critic", "next_critic"}
+    assert changed(4, 19) == {"actor", "critic"}
+
+
+@pytest.mark.parametrize("adapt", [True, False])
+def test_only_step_learns_and_only_if_adapt_is_on(adapt):
+    controller = dhpctl.Controller(dhpctl.load_scenario("cartpole-dhp", {"adapt": adapt}))
+    state = [0.1, 0, 0.1, 0]
+    assert controller.act(state) == controller.act(state)
+    assert (controller.step(state) != controller.step(state)) == adapt

@@ -1,0 +1,53 @@
+"""The manual's examples are the files in examples/, and they run."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.harness import serving
+from dhpctl.config import schema
+from tests.conftest import command
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), flags=re.S)
+
+
+def test_the_tutorial_shows_the_example_files():
+    shown = blocks("docs/your-own-plant.md", "(?:python|yaml)")
+    assert shown == [(EXAMPLES / name).read_text() for name in ("ball.py", "ball.yaml", "rig.py")]
+
+
+@pytest.mark.parametrize("line", blocks("docs/your-own-plant.md", "sh")[0].splitlines())
+def test_the_tutorials_commands_run_without_a_failure(line):
+    result = command(*shlex.split(line)[1:], "--json", cwd=EXAMPLES)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout).get("failures", 0) == 0
+
+
+def test_the_example_rig_centres_the_ball():
+    with serving(EXAMPLES / "ball.yaml", "--set=clock=lockstep") as service:
+        said = subprocess.check_output(
+            [sys.executable, EXAMPLES / "rig.py", service.endpoint], text=True
+        )
+    assert float(re.search(r"([\d.]+) mm", said)[1]) < 1
+
+
+def test_the_python_page_runs(tmp_path):
+    code = "\n".join(blocks("docs/python.md", "python"))
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert "reaches the targets" in said
+
+
+def test_the_reference_names_every_key():
+    page = (ROOT / "docs" / "scenarios.md").read_text()
+    keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
+    assert not {key for key in keys if f"`{key}`" not in page}

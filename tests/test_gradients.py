@@ -1,0 +1,132 @@
+"""The learners' derivatives against finite differences."""
+
+import numba
+import numpy as np
+import pytest
+
+import dhpctl
+from benchmarks.harness import PLANTS
+from dhpctl.dynamics.problem import Problem
+from dhpctl.learning import potential
+from dhpctl.learning.graph import Graph
+from dhpctl.learning.network import weight_gradient
+from dhpctl.learning.plan import local_design, make_plan
+from dhpctl.learning.rollouts import advance, choose, costate_target, sense
+from dhpctl.learning.vgl import Vgl
+from dhpctl.native.packs import lanes, row
+from dhpctl.native.pinning import pin
+
+STEPS, DISCOUNT = 6, 0.9
+
+
+@numba.njit(_nrt=False)
+def there_and_back(r):
+    sense(r, 0)
+    for t in range(STEPS):
+        choose(r, t)
+        advance(r, t)
+    for t in range(STEPS - 1, -1, -1):
+        costate_target(r, t, DISCOUNT)
+    weight_gradient(r.actor.net, STEPS, 1)
+
+
+@numba.njit(_nrt=False)
+def criticise(critic, r):
+    sense(r, 0)
+    potential.estimate(critic, 0, r, 0)
+    potential.teach(critic, 0, r, 0, row(r.cost, 0)[0])
+    weight_gradient(critic.net, 2, 1)
+
+
+def build(source, overrides):
+    graph = Graph(Problem.of(dhpctl.load_scenario(source, overrides)))
+    rng = np.random.default_rng(0)
+    learner = Vgl(graph, make_plan(graph, local_design(graph, graph.problem.steady)), rng)
+    for weights in (learner.actor.weights, learner.critic.net.weights):
+        weights += rng.normal(0, 0.03, len(weights))
+    rollout = learner.rollout(learner.actor, STEPS)
+    start = lanes(rollout.state)[0]
+    start[:] = rng.uniform(-0.6, 0.6, start.shape) * np.geomspace(0.05, 1, 32)
+    return learner, rollout, rng
+
+
+def difference(values, direction, measure, step=1e-3):
+    kept = values.copy()
+    ends = []
+    for sign in (1, -1):
+        values[:] = kept + sign * step * direction
+        ends.append(measure())
+    values[:] = kept
+    return (ends[0] - ends[1]) / (2 * step)
+
+
+@pytest.mark.parametrize("smooth", [False, True], ids=["clipped", "squashed"])
+@pytest.mark.parametrize(
+    ("source", "overrides"),
+    [
+        ("drone", {}),
+        (
+            PLANTS / "tuning" / "swing-up.yaml",
+            {"model.substeps": 2, "actions.force.rate_limit": 200},
+        ),
+    ],
+    ids=["two actions", "wraps, substeps and a rate limit"],
+)
+def test_costates_and_the_actors_gradient(source, overrides, smooth):
+    _learner, rollout, rng = build(source, overrides)
+    pinned = pin(rollout._replace(smooth=smooth))
+
+    def costs():
+        there_and_back(pinned)
+        return DISCOUNT ** np.arange(STEPS) @ lanes(rollout.cost)[:, -1].astype(float)
+
+    start, net = lanes(rollout.state)[0], rollout.actor.net
+    costs()
+    costates = lanes(rollout.target)[0].copy()
+    direction = rng.normal(size=start.shape)
+    found, wanted = (costates * direction).sum(axis=0), difference(start, direction, costs, 2e-4)
+    assert np.mean(np.isclose(found, wanted, rtol=0.01, atol=1e-5)) >= 0.9  # the rest are on kinks
+    costs()
+    # Each step's slopes are of its own cost-to-go; the first's is the whole cost's, undiscounted.
+    lanes(net.slopes)[:STEPS] *= (DISCOUNT ** np.arange(STEPS))[:, None, None]
+    gather(pinned)
+    gradient = net.gradient.copy()
+    direction = np.sign(gradient) * rng.uniform(size=len(gradient))
+    wanted = difference(net.weights, direction, lambda: costs().sum(), 2e-5)
+    assert gradient @ direction == pytest.approx(wanted, rel=0.02)
+
+
+@numba.njit(_nrt=False)
+def gather(r):
+    weight_gradient(r.actor.net, STEPS, 1)
+
+
+def test_the_critics_costate_is_its_values_gradient_and_its_loss_has_the_stated_slope():
+    learner, rollout, rng = build("pendulum", {})
+    start, critic = lanes(rollout.state)[0], learner.critic
+    start[:] = rng.uniform(0.6, 0.9, start.shape) * rng.choice([-1, 1], start.shape)  # gate open
+    pinned = pin(critic), pin(rollout)
+
+    def said():
+        criticise(*pinned)
+        return lanes(critic.said)[0].astype(float)
+
+    direction, first = rng.normal(size=start.shape), said()
+    wanted = difference(start, direction, lambda: said()[-1])
+    assert (first[:-1] * direction).sum(axis=0) == pytest.approx(wanted, rel=0.02, abs=0.01)
+
+    target = first + 0.02 * np.abs(rng.normal(size=first.shape))
+    lanes(rollout.target)[0], lanes(rollout.cost)[0, 0] = target[:-1], target[-1]
+    size = np.sqrt(first[-1]) + 0.1
+
+    def loss():
+        error = said() - target
+        squares = ((critic.metric @ error[:-1]) ** 2).sum(axis=0)
+        return np.sum((squares + potential.VALUE_WEIGHT * error[-1] ** 2) / size) / 2
+
+    loss()
+    gradient = critic.net.gradient.copy()
+    direction = np.sign(gradient) * rng.uniform(size=len(gradient))
+    assert gradient @ direction == pytest.approx(
+        difference(critic.net.weights, direction, loss, 2e-5), rel=0.02
+    )
