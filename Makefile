@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint quality bench lock
+.PHONY: run test lint quality adaptation bench lock
 
 run: $(READY)
 	$(BIN)/dhpctl run $(ARGS)
@@ -19,6 +19,9 @@ lint: $(READY)
 
 quality: $(READY)
 	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+adaptation: $(READY)
+	$(BIN)/python -m benchmarks.adaptation $(ARGS)
 
 bench: $(READY) .venv-peers/.installed
 	$(BIN)/python -m benchmarks.speed --peers .venv-peers/bin/python $(ARGS)

@@ -27,12 +27,14 @@ class Task:
         scenario, steady = problem.scenario, problem.steady
         self.steps = round((scenario.duration or 0) / scenario.period)
         x, u, _ = problem.model.function.sx_in()
-        later, p = x, problem.model.values
+        later, p = x, problem.values
         for _ in range(problem.substeps):
             later = problem.step(later, u, p, scenario.period / problem.substeps)
         self.advance = ca.Function("advance", [x, u], [later])
         self.cost = ca.Function(
-            "cost", [x, u], [problem.cost(x, u, p, steady.target, steady.action)]
+            "cost",
+            [x, u],
+            [problem.cost(x, problem.output(x, u, p), u, p, steady.target, steady.action)],
         )
         self._solver: ca.Function | None = None
 
@@ -41,14 +43,14 @@ class Task:
         rng, scenario = np.random.default_rng(seed), self.problem.scenario
         box = [
             scenario.plant.start[0].get(name, (steady, steady))
-            for name, steady in zip(scenario.observations, self.problem.steady.state, strict=True)
+            for name, steady in zip(scenario.states, self.problem.steady.state, strict=True)
         ]
         return rng.uniform(*np.transpose(box), size=(count, len(box)))
 
     def follow(self, act: Callable[[Array], Array], start: Array) -> Path:
         """Close the loop from `start`."""
         states = np.zeros((self.steps + 1, len(start)))
-        actions = np.zeros((self.steps, len(self.problem.rate)))
+        actions = np.zeros((self.steps, len(self.problem.rate_limit)))
         now, action, later = start.copy(), actions[0].copy(), start.copy()
         advance = Buffered(self.advance, [now, action], later)
         states[0] = start
@@ -58,7 +60,7 @@ class Task:
             if not abs(sum(later.tolist())) < 1e9:
                 return Path(np.inf, states.T, actions.T)
             states[step + 1] = now[:] = later
-        low, high = self.problem.bounds
+        low, high = self.problem.state_bounds
         safe = ((states >= low) & (states <= high)).all()
         cost = float(ca.sum2(self.cost(states[:-1].T, actions.T))) if safe else np.inf
         return Path(cost, states.T, actions.T)
@@ -74,12 +76,13 @@ class Task:
         """Return the least cost to which IPOPT converges from any guess; infinite if none."""
         problem, steps = self.problem, self.steps
         self._solver = self._solver or self._multiple_shooting()
-        scale = np.hstack([problem.scale, problem.action_scale])
+        scale = np.hstack([problem.states.scale, problem.action_scale])
         low, high = (
-            np.tile(side, (steps + 1, 1)) for side in np.hstack([problem.bounds, problem.limits])
+            np.tile(side, (steps + 1, 1))
+            for side in np.hstack([problem.state_bounds, problem.limits])
         )
         low[0, : len(start)] = high[0, : len(start)] = start
-        change = (problem.rate * problem.scenario.period)[np.isfinite(problem.rate)]
+        change = (problem.rate_limit * problem.scenario.period)[np.isfinite(problem.rate_limit)]
         slack = np.hstack([np.zeros(len(start) * steps), np.tile(change, steps)])
         best = np.inf
         for guess in guesses:
@@ -91,18 +94,18 @@ class Task:
         return best
 
     def _multiple_shooting(self) -> ca.Function:
-        problem, n = self.problem, len(self.problem.scale)
-        scale = np.hstack([problem.scale, problem.action_scale])
+        problem, n = self.problem, len(self.problem.states)
+        scale = np.hstack([problem.states.scale, problem.action_scale])
         # IPOPT cannot converge across the jump in Coulomb friction, so that is rounded off.
         smooth = replay(record(self.advance), {"sign": lambda x: ca.tanh(100 * x)})
         z = ca.MX.sym("z", len(scale), self.steps + 1)
         unscaled = ca.sparsify(ca.diag(scale)) @ z
         x, u = unscaled[:n, :], unscaled[n:, :-1]
-        gaps = ca.sparsify(ca.diag(1 / problem.scale)) @ (
+        gaps = ca.sparsify(ca.diag(1 / problem.states.scale)) @ (
             smooth.map(self.steps)(x[:, :-1], u) - x[:, 1:]
         )
         changes = u - ca.horzcat(problem.steady.action, u[:, :-1])
-        slewed = np.flatnonzero(np.isfinite(problem.rate)).tolist()
+        slewed = np.flatnonzero(np.isfinite(problem.rate_limit)).tolist()
         task = {
             "x": ca.vec(z),
             "f": ca.sum2(self.cost.map(self.steps)(x[:, :-1], u)),

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import cache, partial
 from itertools import product
@@ -88,7 +89,7 @@ def _drops(name: str, overrides: dict[str, object]) -> list[bool]:
     problem = Problem.of(dhpctl.load_scenario(name, overrides))
     controller = dhpctl.Controller(problem)
     controller.train()
-    episodes = Simulation(problem).run(lambda *state: controller.step(*state).tolist())
+    episodes = Simulation(problem).run(controller.reply)
     return [episode.failed for episode in episodes]
 
 
@@ -131,17 +132,19 @@ PARTS = {
 }
 
 
-def main() -> None:
-    """Run the chosen parts on every core."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all but tuning")
+def main(parts: dict[str, Callable[[Executor, range], None]], optional: str) -> None:
+    """Run the chosen parts on every core: by default, all but the `optional` one."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument(
+        "parts", nargs="*", help=f"of {', '.join(parts)}; default: all but {optional}"
+    )
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for name in options.parts or list(PARTS)[:-1]:
-            PARTS[name](pool, range(FIRST_SEED, FIRST_SEED + options.seeds))
+        for name in options.parts or [name for name in parts if name != optional]:
+            parts[name](pool, range(FIRST_SEED, FIRST_SEED + options.seeds))
 
 
 if __name__ == "__main__":
-    main()
+    main(PARTS, optional="tuning")

@@ -118,7 +118,10 @@ def steps(peers: str) -> None:
         controller.train(100)
         rows = list(np.tile(OBSERVATIONS, len(controller.scenario.observations) // 4))
         times = _microseconds(lambda: [controller.act(row) for row in rows])  # noqa: B023
-        print(f"µs for Controller.act, {file.stem}: {_spread(times)}", flush=True)
+        print(f"µs for Controller.act, {file.stem}: {_spread(times)}")
+        rows = [np.zeros_like(rows[0])] * len(rows)  # at rest, which the model agrees with
+        times = _microseconds(lambda: [controller.step(row) for row in rows])  # noqa: B023
+        print(f"µs for Controller.step, {file.stem}: {_spread(times)}", flush=True)
 
 
 def _round_trips(endpoint: str, pid: int) -> list[float]:
@@ -137,7 +140,7 @@ def _round_trips(endpoint: str, pid: int) -> list[float]:
         for task in (*Path(f"/proc/{pid}/task").iterdir(), *Path("/proc/self/task").iterdir()):
             os.sched_setaffinity(int(task.name), {max(cores)})
         times = []
-        for seq, observation in enumerate(OBSERVATIONS.tolist()):
+        for seq, observation in enumerate(np.zeros_like(OBSERVATIONS).tolist()):
             began = time.perf_counter()
             socket.send(
                 msgpack.packb(
@@ -157,7 +160,7 @@ def _round_trips(endpoint: str, pid: int) -> list[float]:
 
 
 def wire(_: str) -> None:
-    """The service's round trip over tcp, beside a bare echo's."""
+    """The round trip over tcp, with adaptation on and the plant at rest, beside a bare echo's."""
     with subprocess.Popen(
         [sys.executable, HERE / "echo.py"], stdout=subprocess.PIPE, text=True
     ) as echo:

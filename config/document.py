@@ -25,7 +25,7 @@ def parse(text: bytes | str, origin: Origin, at: Key = ()) -> Any:
     try:
         root = yaml.compose(text, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
-        raise origin.error(at, _syntax_message(error)) from None
+        raise origin.error(at, _syntax_message(error, text)) from None
     except yaml.YAMLError as error:
         cause = str(error).splitlines()[0]
         raise origin.error(at, f"this is not text ({cause}). Save it as UTF-8.") from None
@@ -34,11 +34,16 @@ def parse(text: bytes | str, origin: Origin, at: Key = ()) -> Any:
     return None if root is None else _Walk(origin, keep_lines=not at).value(root, at)
 
 
-def _syntax_message(error: yaml.MarkedYAMLError) -> str:
+def _syntax_message(error: yaml.MarkedYAMLError, text: bytes | str) -> str:
     mark = error.problem_mark
     place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
     if "'\\t'" in str(error.problem):
         return f"{place}YAML does not allow a tab here. Use spaces."
+    if isinstance(text, bytes) and (at := text.find("\xa0".encode())) >= 0:
+        line = text.count(b"\n", 0, at) + 1
+        return (
+            f"{place}{error.problem}. Line {line} holds a non-breaking space; type an ordinary one."
+        )
     begun = error.context_mark
     within = f" {error.context} from line {begun.line + 1}" if begun else ""
     return f"{place}{error.problem}{within}. Check the indentation, brackets and colons."

@@ -14,27 +14,19 @@ _METHOD_KEYS = {
 
 
 def refuse_unsupported(data: dict[str, Any], origin: Origin) -> None:
-    """Refuse the reserved keys, which would otherwise read as typing mistakes."""
+    """Refuse `model: learned`, which would otherwise read as a typing mistake."""
     model = data.get("model")
     model = model if isinstance(model, dict) else {"source": model}
     if model.get("source") == "learned":
         raise origin.error(
             ("model",), "this version cannot learn a model. Give one as `source: file.py:function`."
         )
-    if "inputs" in data:
-        raise origin.error(
-            ("inputs",), "this version has no measured inputs. Give them as model parameters."
-        )
-    for name in ("states", "output"):
-        if name in model:
-            raise origin.error(
-                ("model", name), "this version needs every state measured. List each observation."
-            )
 
 
 def check(scenario: Scenario) -> None:
     """Raise `InputError` at the first rule that `scenario` breaks."""
     _check_signals(scenario)
+    _check_model(scenario)
     _check_learner(scenario)
     _check_plant(scenario)
 
@@ -87,6 +79,23 @@ def _check_signals(scenario: Scenario) -> None:
             )
 
 
+def _check_model(scenario: Scenario) -> None:
+    model = scenario.model
+    if model.output and not model.states:
+        raise scenario.error(("model", "output"), "this needs `states`. List them, with ranges.")
+    for name in scenario.observations:
+        if model.states and not model.output and name not in model.states:
+            raise scenario.error(
+                ("observations", name),
+                "no state has this name. Add `model.output: file.py:function` to compute it.",
+            )
+    for name in scenario.inputs:
+        if name in {*scenario.observations, *scenario.actions, *model.parameters}:
+            raise scenario.error(
+                ("inputs", name), "a signal or parameter has this name too. Rename one."
+            )
+
+
 def _check_learner(scenario: Scenario) -> None:
     learner = scenario.learner
     for method, names in _METHOD_KEYS.items():
@@ -102,9 +111,9 @@ def _check_learner(scenario: Scenario) -> None:
 def _check_plant(scenario: Scenario) -> None:
     plant, observations, actions = scenario.plant, scenario.observations, scenario.actions
     for index, start in enumerate(plant.start):
-        check_names(scenario, ("plant", "start", index), start, observations)
+        check_names(scenario, ("plant", "start", index), start, scenario.states)
         for name, (low, high) in start.items():
-            lowest, highest = observations[name].bounds
+            lowest, highest = observations[name].bounds if name in observations else (low, high)
             if not lowest <= low <= high <= highest:
                 raise scenario.error(
                     ("plant", "start", index, name),
@@ -113,11 +122,15 @@ def _check_plant(scenario: Scenario) -> None:
     check_names(scenario, ("plant", "noise"), plant.noise, observations)
     check_names(scenario, ("plant", "quantisation"), plant.quantisation, observations)
     check_names(scenario, ("plant", "action_noise"), plant.action_noise, actions)
+    check_names(scenario, ("plant", "inputs"), plant.inputs, scenario.inputs)
     weighted = [name for name, observation in observations.items() if observation.weight]
     for index, event in enumerate(plant.events):
         key = ("plant", "events", index)
-        check_names(scenario, (*key, "state"), event.state, observations)
+        check_names(scenario, (*key, "state"), event.state, scenario.states)
         check_names(scenario, (*key, "disturbance"), event.disturbance, actions)
+        check_names(scenario, (*key, "actuator"), event.actuator, actions)
+        check_names(scenario, (*key, "bias"), event.bias, observations)
+        check_names(scenario, (*key, "inputs"), event.inputs, scenario.inputs)
         check_names(scenario, (*key, "target"), event.target, weighted)
         for name, target in event.target.items():
             if fault := target_fault(observations[name], target):

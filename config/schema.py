@@ -1,6 +1,7 @@
 """The keys of a scenario, each declared once with its type and default."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -97,7 +98,9 @@ class Section(BaseModel):
         for key in map(str, data):
             if key in cls.model_fields:
                 continue
-            if ":" in key:
+            if "\xa0" in key:
+                cure = "It holds a non-breaking space; type an ordinary one."
+            elif ":" in key:
                 cure = "Put a space after the colon."
             elif key.isdigit():
                 cure = "Write decimals with a point, not a comma."
@@ -105,6 +108,21 @@ class Section(BaseModel):
                 cure = suggest(key, cls.model_fields)
             raise Misplaced(key, f"unknown key. {cure}")
         return {key: value for key, value in data.items() if value is not None}
+
+
+class State(Section):
+    """One state of a model that is not fully measured."""
+
+    range: Span
+    wraps: bool = False
+    unit: str | None = None
+
+
+class Input(Section):
+    """One measured signal that the controller cannot set."""
+
+    range: Span
+    unit: str | None = None
 
 
 class Observation(Section):
@@ -142,6 +160,8 @@ class Model(Section):
     estimate: Annotated[list[str], BeforeValidator(_listed)] = []
     integrator: Integrator = "rk4"
     substeps: Annotated[int, Field(ge=1, le=1024)] | None = None
+    states: Annotated[dict[str, State], Field(max_length=MAX_OBSERVATIONS)] = {}
+    output: str | None = None
 
 
 class Event(Section):
@@ -151,6 +171,10 @@ class Event(Section):
     parameters: dict[str, float] = {}
     state: dict[str, float] = {}
     disturbance: dict[str, float] = {}
+    actuator: dict[str, float] = {}
+    bias: dict[str, float] = {}
+    inputs: dict[str, float] = {}
+    over: Positive | None = None
     target: dict[str, float] = {}
 
 
@@ -161,6 +185,7 @@ class Plant(Section):
     parameters: dict[str, float] = {}
     integrator: Integrator | None = None
     step: Positive | None = None
+    inputs: dict[str, float] = {}
     start: Annotated[list[dict[str, Draw]], BeforeValidator(_listed)] = []
     episode: Positive | None = None
     noise: dict[str, NonNegative] = {}
@@ -187,11 +212,11 @@ class Learner(Section):
     biases: bool | None = None
     initial_weights: Positive | None = None
 
-    def filled(self, observations: int) -> "Learner":
+    def filled(self, states: int) -> "Learner":
         """Return this with its method's fixed defaults. What stays None comes from the model."""
         defaults: dict[str, Any] = {}
         if self.method == "vgl":
-            hidden = [32 if observations <= 16 else 64] * 2
+            hidden = [32 if states <= 16 else 64] * 2
             defaults = {
                 "actor_hidden": hidden,
                 "critic_hidden": hidden,
@@ -215,6 +240,17 @@ class Learner(Section):
         return self.model_copy(update=defaults | self.model_dump(exclude_none=True))
 
 
+class Expectations(Section):
+    """What `dhpctl test` requires of the adaptive controller, for every seed."""
+
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 5
+    failures: Annotated[int, Field(ge=0)] = 0
+    recovery: Positive | None = None
+    tolerance: Positive = 0.05
+    cost: Positive | None = None
+    cost_ratio: Positive | None = None
+
+
 def _source_alone(value: Any) -> Any:
     return {"source": value} if isinstance(value, str) else value
 
@@ -232,10 +268,12 @@ class Scenario(Section):
         dict[str, Observation], Field(min_length=1, max_length=MAX_OBSERVATIONS)
     ]
     actions: Annotated[dict[str, Action], Field(min_length=1, max_length=MAX_ACTIONS)]
+    inputs: Annotated[dict[str, Input], Field(max_length=MAX_ACTIONS)] = {}
     model: Annotated[Model, BeforeValidator(_source_alone)]
     cost: str | None = None
     learner: Learner = Field(default_factory=Learner)
     plant: Annotated[Plant, BeforeValidator(_source_alone)] = Field(default_factory=Plant)
+    test: Expectations = Field(default_factory=Expectations)
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
 
@@ -250,9 +288,20 @@ class Scenario(Section):
         return self._origin.folder
 
     @property
+    def states(self) -> Mapping[str, State | Observation]:
+        """What the model's x holds."""
+        return self.model.states or self.observations
+
+    @property
+    def measured(self) -> list[str]:
+        """The names of what a plant sends each period: the observations, then the inputs."""
+        return [*self.observations, *self.inputs]
+
+    @property
     def units(self) -> dict[str, str]:
         """The unit of each signal that has one."""
         units = {name: each.unit for name, each in self.observations.items() if each.unit}
+        units |= {name: each.unit for name, each in self.inputs.items() if each.unit}
         return units | {name: each.unit for name, each in self.actions.items() if each.unit}
 
     def error(self, key: Key, message: str) -> InputError:

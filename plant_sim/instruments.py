@@ -19,22 +19,26 @@ def by_name(values: Mapping[str, float], names: Iterable[str]) -> Array:
 
 
 class Sensors:
-    """Adds Gaussian noise to the state, rounds it, and wraps its angles."""
+    """Adds a bias and Gaussian noise to the true values, rounds them, and wraps angles."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         scenario, self._rng = problem.scenario, rng
         self._noise = by_name(scenario.plant.noise, scenario.observations)
+        self.bias = np.zeros(len(self._noise))
         self._noisy = bool(self._noise.any())
         steps = by_name(scenario.plant.quantisation, scenario.observations).tolist()
         self._steps = [(index, step) for index, step in enumerate(steps) if step]
-        middles = problem.range.mean(axis=0).tolist()
-        self._angles = [(index, middles[index]) for index in np.flatnonzero(problem.wraps).tolist()]
+        middles = problem.observed.range.mean(axis=0).tolist()
+        self._angles = [
+            (index, middles[index]) for index in np.flatnonzero(problem.observed.wraps).tolist()
+        ]
 
-    def read(self, state: Array) -> list[float]:
-        """Return the observation of a finite state."""
+    def read(self, values: Array) -> list[float]:
+        """Return the readings of finite values."""
+        values = values + self.bias
         if self._noisy:
-            state = state + self._noise * self._rng.standard_normal(len(state))
-        observation: list[float] = state.tolist()
+            values = values + self._noise * self._rng.standard_normal(len(values))
+        observation: list[float] = values.tolist()
         for index, middle in self._angles:
             observation[index] = middle + math.remainder(observation[index] - middle, math.tau)
         for index, step in self._steps:
@@ -50,7 +54,11 @@ class Actuators:
         self._delay, self._safe = scenario.delay, problem.safe_action()
         self._idle = problem.idle_action().tolist()
         self._reach = list(
-            zip(*problem.limits.tolist(), (problem.rate * scenario.period).tolist(), strict=True)
+            zip(
+                *problem.limits.tolist(),
+                (problem.rate_limit * scenario.period).tolist(),
+                strict=True,
+            )
         )
         self.reset()
 

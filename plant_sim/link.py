@@ -95,7 +95,7 @@ def run_against(
     """Run `simulation` under the service at `endpoint`, and return its outcome and timing."""
     scenario = simulation.problem.scenario
     clock = scenario.clock or "realtime"
-    names = list(scenario.observations), list(scenario.actions)
+    names = scenario.measured, list(scenario.actions)
     try:
         with Client(
             name, scenario.period, *names, endpoint=endpoint, units=scenario.units, clock=clock

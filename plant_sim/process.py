@@ -47,8 +47,19 @@ class Process:
                 )
         self.names = list(equations.parameters)
         self.parameters = equations.values
+        #: The measured inputs: a view of the last parameters.
+        self.inputs = self.parameters[len(self.names) - len(scenario.inputs) :]
+        self.inputs[:] = [
+            plant.inputs.get(*pair) for pair in zip(scenario.inputs, self.inputs, strict=True)
+        ]
         self.state, self.input = problem.steady.state.copy(), problem.steady.action.copy()
         self._stepper = integrators.stepper(equations.function, self.integrator)
+        #: The true values of the observations, once `observe` has been called.
+        self.output = np.zeros(len(scenario.observations))
+        self._observing = Buffered(
+            equations.output, (self.state, self.input, self.parameters), self.output
+        )
+        self.observe = self._observing.run
         self._span, self._later = np.zeros(1), self.state.copy()
         self._advances: dict[int, Buffered] = {}
 

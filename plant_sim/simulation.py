@@ -15,6 +15,7 @@ from dhpctl.dynamics.program import Buffered
 from dhpctl.errors import InputError
 from dhpctl.plant_sim.instruments import Actuators, Sensors, by_name
 from dhpctl.plant_sim.process import Process
+from dhpctl.plant_sim.recovery import Recovery
 
 #: The length of a run whose scenario gives no `duration`.
 PERIODS = 1000
@@ -56,19 +57,14 @@ class Simulation:
         self._new_targets: dict[str, float] = {}
         self._steady = problem.steady
         self._target, self._steady_action = self._steady.target.copy(), self._steady.action.copy()
-        self._cost = np.zeros(1)
-        arguments = (
-            self.process.state,
-            self._action,
-            problem.model.values,
-            self._target,
-            self._steady_action,
+        self._cost, self._gain = np.zeros(1), np.ones(len(scenario.actions))
+        arguments = self.process.state, self.process.output, self._action, problem.values
+        self._costing = Buffered(
+            problem.cost, (*arguments, self._target, self._steady_action), self._cost
         )
-        self._costing = Buffered(problem.cost, arguments, self._cost)
-        far = DIVERGED * problem.scale
-        self._bounds = np.clip(
-            problem.bounds, self._steady.state - far, self._steady.state + far
-        ).T.tolist()
+        far = problem.observed.range + np.outer([-DIVERGED, DIVERGED], problem.observed.scale)
+        self._bounds = np.clip(problem.bounds, *far).T.tolist()
+        self.recovery = Recovery(problem)
         self._check_targets()
 
     def run(self, control: Control) -> list[Episode]:
@@ -84,53 +80,74 @@ class Simulation:
         return self.episodes
 
     def _sampling(self, control: Control) -> Generator[simpy.Event, Any, None]:
-        state, actuators, shaken = self.process.state, self.actuators, self._action_noise.any()
-        yield self._clock.timeout(0)  # let the events of time 0 go first
+        process, actuators, shaken = self.process, self.actuators, self._action_noise.any()
         for step in range(self.steps):
+            yield self._clock.timeout(0)  # let whatever else happens now go first
             self._catch_up()
-            episode, values = self.episodes[-1], state.tolist()
+            episode = self.episodes[-1]
             episode.steps += 1
-            episode.failed = not all(
-                low <= x <= high for x, (low, high) in zip(values, self._bounds, strict=True)
-            )
+            episode.failed = self._has_failed(episode)
             over = episode.steps == self.episode_steps or step == self.steps - 1
             end = "failed" if episode.failed else "timeout" if over else None
-            if episode.failed and not math.isfinite(sum(values)):
-                state[:] = values = episode.last or episode.start
-            episode.last = values
             target, self._new_targets = self._new_targets or None, {}
             applied = None if actuators.as_told else actuators.action
-            actuators.apply(control(self.sensors.read(state), target, applied, end))
+            measured = self.sensors.read(process.output) + process.inputs.tolist()
+            actuators.apply(control(measured, target, applied, end))
             self._action[:] = actuators.action
             if shaken:
                 self._shake = self._action_noise * self._shaking.standard_normal(len(self._shake))
             self._costing.run()
             episode.cost += self._cost.item()
+            self.recovery.watch(step, process.output, self._target, end)
             if end and step < self.steps - 1:
                 self._reset()
                 self._integrated += 1  # the period between two episodes goes to the reset
             yield self._clock.timeout(1)
 
+    def _has_failed(self, episode: Episode) -> bool:
+        """Look at the process. One that is no longer finite is put back to where it last was."""
+        process, state = self.process, self.process.state.tolist()
+        finite = math.isfinite(sum(state))
+        episode.last = state if finite else episode.last or episode.start
+        process.state[:] = episode.last
+        process.observe()
+        pairs = zip(process.output.tolist(), self._bounds, strict=True)
+        return not (finite and all(low <= value <= high for value, (low, high) in pairs))
+
     def _happening(self, event: Event, when: float) -> Generator[simpy.Event, Any, None]:
         yield self._clock.timeout(when)
         self._catch_up()
         scenario, process = self.problem.scenario, self.process
-        for names, values, changes in (
-            (process.names, process.parameters, event.parameters),
-            (list(scenario.observations), process.state, event.state),
-            (list(scenario.actions), self._disturbance, event.disturbance),
-        ):
-            for name, value in changes.items():
-                values[names.index(name)] = value
+        self.recovery.begin(when)
+        for name, value in event.state.items():
+            process.state[self.problem.states.names.index(name)] = value
         if event.target:
             self._new_targets |= event.target
             self._steady = self.problem.retarget(self._steady, event.target)
             self._target[:], self._steady_action[:] = self._steady.target, self._steady.action
+        ramps = [
+            (values, list(names).index(name), values[list(names).index(name)], value)
+            for names, values, changes in (
+                (process.names, process.parameters, event.parameters | event.inputs),
+                (scenario.actions, self._disturbance, event.disturbance),
+                (scenario.actions, self._gain, event.actuator),
+                (scenario.observations, self.sensors.bias, event.bias),
+            )
+            for name, value in changes.items()
+        ]
+        periods = self._periods(event.over) or 1
+        for done in range(1, periods + 1):
+            self._catch_up()
+            for values, index, first, last in ramps:
+                values[index] = last - (last - first) * (1 - done / periods)
+            yield self._clock.timeout(1)
 
     def _catch_up(self) -> None:
         """Integrate the process as far as the clock."""
         if (periods := self._clock.now - self._integrated) > 0:
-            np.add(self._action, self._disturbance + self._shake, out=self.process.input)
+            np.add(
+                self._gain * self._action, self._disturbance + self._shake, out=self.process.input
+            )
             self.process.advance(periods * self.problem.scenario.period)
             self._integrated = self._clock.now
 
@@ -143,11 +160,11 @@ class Simulation:
     def _start_boxes(self) -> list[Array]:
         """Return each start's lower and upper corner: by default, halfway out in every range."""
         problem, steady = self.problem, self.problem.steady.state
-        pairs = list(zip(problem.scenario.observations, steady, strict=True))
+        pairs = list(zip(problem.states.names, steady, strict=True))
         return [
             np.transpose([start.get(name, (value, value)) for name, value in pairs])
             for start in problem.scenario.plant.start
-        ] or [(steady + np.clip(problem.range, *problem.bounds)) / 2]
+        ] or [(steady + np.clip(problem.states.range, *problem.state_bounds)) / 2]
 
     def _periods(self, seconds: float | None) -> int | None:
         return None if seconds is None else max(round(seconds / self.problem.scenario.period), 1)

@@ -30,7 +30,7 @@ def check_hello(hello: Message, scenario: Scenario) -> str:
     clock = scenario.clock or "realtime"
     if hello.get("clock") not in (None, clock):
         raise Refusal("mismatch", f"The service's clock is {clock}, not {_shown(hello['clock'])}.")
-    _check_names(hello, "observations", list(scenario.observations))
+    _check_names(hello, "observations", scenario.measured)
     _check_names(hello, "actions", list(scenario.actions))
     if extra := [each for each in hello["actions"] if each not in scenario.actions]:
         raise Refusal("mismatch", f"The scenario has no action {_shown(extra[0])}.")
@@ -82,7 +82,7 @@ class Session:
             hello["actions"],
         )
         self._observations, self._actions = len(observations), len(actions)
-        self._observation_from = _order(observations, list(scenario.observations))
+        self._observation_from = _order(observations, scenario.measured)
         self._applied_from = _order(actions, list(scenario.actions))
         self._action_from = _order(list(scenario.actions), actions)
         self._seq: int | None = None
@@ -114,7 +114,7 @@ class Session:
         elif self._seq is not None and seq > self._seq + 1:
             self.controller.skip(seq - self._seq - 1)
         self._seq, self._episode = seq, episode
-        action = self.controller.step(observation, None, applied, end).tolist()
+        action = self.controller.reply(observation, None, applied, end)
         action = _ordered(action, self._action_from)
         return {"type": "action", "seq": seq, "action": action, "mode": "actor"}
 

@@ -17,7 +17,7 @@ def run(scenario, iterations=400):
     problem = Problem.of(scenario)
     controller = dhpctl.Controller(problem)
     controller.train(iterations)
-    return Simulation(problem).run(lambda *state: controller.step(*state).tolist())
+    return Simulation(problem).run(controller.reply)
 
 
 @pytest.fixture(scope="module")

@@ -33,22 +33,31 @@ def filled(problem: Problem) -> dict[str, Any]:
     """Return the scenario as plain data, with what the product chose for each key left out."""
     scenario, simulation = problem.scenario, Simulation(problem)
     process, period = simulation.process, scenario.period
+    parameters = dict(zip(process.names, process.parameters.tolist(), strict=True))
+
+    def without_inputs(values: dict[str, float]) -> dict[str, float]:
+        return {name: value for name, value in values.items() if name not in scenario.inputs}
+
     data = scenario.model_dump(mode="json")
     data["duration"] = scenario.duration or simulation.steps * period
     for action, weight, safe in zip(
         data["actions"].values(), problem.action_weight.tolist(), problem.safe_action(), strict=True
     ):
         action |= {"weight": weight, "safe": safe}
-    data["model"] |= {"parameters": problem.model.parameters, "substeps": problem.substeps}
+    data["model"] |= {
+        "parameters": without_inputs(problem.model.parameters),
+        "substeps": problem.substeps,
+    }
     data["learner"] = problem.learner.model_dump(exclude_none=True)
     data["plant"] |= {
         "source": process.source,
-        "parameters": dict(zip(process.names, process.parameters.tolist(), strict=True)),
+        "parameters": without_inputs(parameters),
+        "inputs": {name: parameters[name] for name in scenario.inputs},
         "integrator": process.integrator,
         "step": process.step,
         "episode": scenario.plant.episode or data["duration"],
         "start": [
-            dict(zip(scenario.observations, box.T.tolist(), strict=True))
+            dict(zip(scenario.states, box.T.tolist(), strict=True))
             for box in simulation.start_boxes
         ],
     }
@@ -56,7 +65,7 @@ def filled(problem: Problem) -> dict[str, Any]:
 
 
 def _steady(problem: Problem) -> dict[str, float]:
-    names = [*problem.scenario.observations, *problem.scenario.actions]
+    names = [*problem.states.names, *problem.scenario.actions]
     return dict(
         zip(names, [*problem.steady.state.tolist(), *problem.steady.action.tolist()], strict=True)
     )

@@ -111,6 +111,14 @@ def train(
 
 
 @app.command()
+def test(source: Source, settings: Settings = None, json: Json = False) -> None:
+    """Run an adaptation test, and exit with 1 if an expectation fails."""
+    from dhpctl.cli.test import test
+
+    test(_load(source, settings), json)
+
+
+@app.command()
 def check(source: Source, settings: Settings = None, json: Json = False) -> None:
     """Validate a scenario, and print it with every default filled in."""
     from dhpctl.cli.check import check

@@ -48,4 +48,4 @@ def _saturated_lqr(simulation: Simulation) -> dict[str, Any]:
     from dhpctl.control.controller import Controller
 
     lqr = Controller(simulation.problem)
-    return outcome(simulation.run(lambda *state: lqr.step(*state).tolist()))
+    return outcome(simulation.run(lqr.reply))

@@ -1,5 +1,7 @@
 """`dhpctl serve`: make a controller ready, then answer plants until told to stop."""
 
+import logging
+import sys
 from pathlib import Path
 
 from dhpctl.cli import files, lifeline
@@ -18,7 +20,11 @@ def serve(
 ) -> None:
     """Serve at `endpoint`. A `child` of `dhpctl run` announces itself in JSON."""
     check_local(endpoint)
-    problem = Problem.of(scenario)
+    problem = Problem.of(scenario.model_copy(update={"clock": scenario.clock or "realtime"}))
+    sys.setswitchinterval(1e-4)  # how long a reply may wait for learning in another thread
+    if not child:
+        logging.basicConfig(format="%(asctime)s %(message)s")
+        logging.getLogger("dhpctl").setLevel(logging.INFO)
     paths = [checkpoint] if checkpoint else []
     if checkpoint:
         files.check_writable(checkpoint)

@@ -42,9 +42,10 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
     problem, training = checkpoint.problem, checkpoint.training
     header = {
         "format": FORMAT,
-        "scenario": problem.scenario.model_dump(exclude={"plant"}, exclude_none=True),
+        "scenario": problem.scenario.model_dump(exclude={"plant", "test"}, exclude_none=True),
         "parameters": problem.model.parameters,
         "model": record(problem.model.function),
+        "output": record(problem.model.output),
         "cost": problem.own_cost and record(problem.own_cost),
         "training": training and training._asdict(),
         "plants": list(checkpoint.plants),
@@ -79,7 +80,9 @@ def read(path: Path) -> Checkpoint:
                 index, name = key.split("/")
                 groups[int(index)][name] = archive[key]
         scenario = validate(header["scenario"], Origin(str(path)))
-        model = Equations(replay(Program(*header["model"])), header["parameters"])
+        model = Equations(
+            *(replay(Program(*header[key])) for key in ("model", "output")), header["parameters"]
+        )
         problem = Problem(scenario, model, header["cost"] and replay(Program(*header["cost"])))
         training = header["training"] and Training(**header["training"])
         return Checkpoint(
@@ -105,6 +108,8 @@ def differences(saved: Problem, wanted: Problem) -> list[str]:
     ]
     if not found and not _same(saved.model.function, saved, wanted.model.function, wanted):
         found.append("the model's equations differ")
+    if not found and not _same(saved.model.output, saved, wanted.model.output, wanted):
+        found.append("the model's output differs")
     if not found and not _same(saved.own_cost, saved, wanted.own_cost, wanted):
         found.append("the cost function differs")
     return found
@@ -114,7 +119,7 @@ def same_limits(saved: Problem, wanted: Problem) -> bool:
     """Return whether two problems with the same signals have the same limits and rate limits."""
     return all(
         np.array_equal(getattr(saved, key), getattr(wanted, key))
-        for key in ("limits", "bounds", "rate")
+        for key in ("limits", "bounds", "rate_limit")
     )
 
 
@@ -125,6 +130,8 @@ def _identity(problem: Problem) -> Iterator[tuple[str, Any]]:
     for section, signals in (
         ("observations", scenario.observations),
         ("actions", scenario.actions),
+        ("inputs", scenario.inputs),
+        ("model.states", scenario.model.states),
     ):
         yield section, list(signals)
         for name, signal in signals.items():
@@ -133,6 +140,7 @@ def _identity(problem: Problem) -> Iterator[tuple[str, Any]]:
             ).items():
                 yield f"{section}.{name}.{key}", value
     yield "model.integrator", scenario.model.integrator
+    yield "model.estimate", scenario.model.estimate
     yield "model.substeps", scenario.model.substeps
     for name, value in problem.model.parameters.items():
         yield f"model.parameters.{name}", value

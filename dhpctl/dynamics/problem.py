@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -13,9 +12,11 @@ from dhpctl.config.origin import suggest
 from dhpctl.config.rules import target_fault
 from dhpctl.config.schema import Scenario
 from dhpctl.dynamics import integrators, sources
+from dhpctl.dynamics.correction import Correction
 from dhpctl.dynamics.program import function_of
+from dhpctl.dynamics.signals import Signals, depends, resting
 from dhpctl.dynamics.sources import Equations
-from dhpctl.dynamics.steady import Balance
+from dhpctl.dynamics.steady import Balance, Steady
 from dhpctl.errors import InputError
 
 #: Targets that no steady state meets exactly may be missed by this share of a half-range.
@@ -24,41 +25,41 @@ TARGET_SLACK = 0.02
 ACTION_SHARE = 0.01
 
 
-class Steady(NamedTuple):
-    """The observations' targets, and the steady state and action that meet them."""
-
-    target: Array
-    state: Array
-    action: Array
-
-
 class Problem:
-    """What the controller knows: everything in a scenario but its `plant` section."""
+    """What the controller knows: everything in a scenario but its `plant` section.
+
+    `model` is the equations as written. `rate`, `step`, `output` and `cost` take a longer p: the
+    model's parameters, which end with the inputs, and then those of the `correction`.
+    """
 
     def __init__(self, scenario: Scenario, model: Equations, own_cost: ca.Function | None) -> None:
         self.scenario, self.model, self.own_cost = scenario, model, own_cost
+        self.states, self.observed = Signals(scenario.states), Signals(scenario.observations)
+        self.learner = scenario.learner.filled(len(self.states))
+        #: Whether what the plant sends is other than the state.
+        self.indirect = bool(scenario.model.states or scenario.inputs)
+        self.discrete = scenario.model.integrator == "discrete"
         observations, actions = scenario.observations.values(), scenario.actions.values()
-        self.learner = scenario.learner.filled(len(observations))
-        self.range: Array = np.transpose([each.range for each in observations])
         self.bounds: Array = np.transpose([each.bounds for each in observations])
-        self.limits: Array = np.transpose([each.limits for each in actions])
-        self.wraps: Flags = np.array([each.wraps for each in observations])
         self.weight: Array = np.array([each.weight for each in observations])
-        self.rate: Array = np.array([each.rate_limit or math.inf for each in actions])
-        self.scale: Array = np.minimum(
-            np.ptp(self.range, axis=0) / 2, np.where(self.wraps, np.pi, np.inf)
-        )
+        self.limits: Array = np.transpose([each.limits for each in actions])
+        self.rate_limit: Array = np.array([each.rate_limit or math.inf for each in actions])
         self.action_scale: Array = np.ptp(self.limits, axis=0) / 2
-        share = 0 if own_cost else ACTION_SHARE * self.weight @ self.scale**2 / len(actions)
+        share = (
+            0 if own_cost else ACTION_SHARE * self.weight @ self.observed.scale**2 / len(actions)
+        )
         self.action_weight: Array = np.array(
             [
                 share / size**2 if each.weight is None else each.weight
                 for each, size in zip(actions, self.action_scale, strict=True)
             ]
         )
-        self.step = integrators.stepper(model.function, scenario.model.integrator)
-        self.cost = self._cost()
-        self.steady = self._first_steady()
+        self._find_structure()
+        self._build_functions()
+        try:
+            self.steady = self._hold(np.array([each.target for each in observations]))
+        except InputError as error:
+            raise scenario.error(("observations",), str(error)) from None
         self.substeps = self._substeps()
 
     @classmethod
@@ -66,40 +67,25 @@ class Problem:
         """Load, trace and check the scenario's functions."""
         section = scenario.model
         model = sources.load_dynamics(scenario, "model", section.source, section.parameters)
+        own = [name for name in model.parameters if name not in scenario.inputs]
         for index, name in enumerate(section.estimate):
-            if name not in model.parameters:
-                cure = suggest(name, model.parameters)
+            if name not in own:
+                cure = suggest(name, own)
                 raise scenario.error(("model", "estimate", index), f"no parameter '{name}'. {cure}")
         return cls(scenario, model, sources.load_cost(scenario, model.parameters))
-
-    def error(self, state: Any, origin: Any) -> ca.SX:
-        """Return the symbolic `state − origin`, with angles that wrap brought into (−π, π]."""
-        error = state - origin
-        return error - ca.DM(self.wraps * math.tau) * ca.ceil(error / math.tau - 0.5)
-
-    @cached_property
-    def relevant(self) -> Flags:
-        """Which states reach a cost or a limit. The rest, such as an odometer, may drift."""
-        x, u, p = self.model.function.sx_in()
-        reaches = ca.DM(ca.jacobian_sparsity(self.model.function(x, u, p), x), 1).full()
-        relevant = (self.weight > 0) | np.isfinite(self.bounds).any(axis=0)
-        if self.own_cost:
-            relevant |= ca.DM(ca.jacobian_sparsity(self.own_cost(x, u, p), x), 1).full()[0] > 0
-        for _ in relevant:
-            relevant = relevant | (relevant @ reaches > 0)
-        return np.asarray(relevant)
 
     def substeps_over(self, periods: int) -> int | None:
         """Return how many integration steps cover `periods` periods, or None if too many do."""
         section = self.scenario.model
         if section.integrator != "rk4" or section.substeps:
             return periods * (section.substeps or 1)
-        points = sources.sample_points(self.scenario, 100)
-        span = periods * self.scenario.period
-        enough = integrators.enough_substeps(self.step, points, self.model.values, span, self.scale)
+        points, span = sources.sample_points(self.scenario, 100), periods * self.scenario.period
+        enough = integrators.enough_substeps(
+            self.step, points, self.values, span, self.states.scale
+        )
         # Random points miss what is stiff only at rest, such as steep friction. What would need
         # many steps more is as good as a jump, and no step would do.
-        slope = self._balance.drift(np.hstack(self.steady[1:]))[1].full()[:, : len(self.scale)]
+        slope = self._balance.drift(self.steady.point)[1].full()[:, : len(self.states)]
         fastest = np.abs(np.linalg.eigvals(np.nan_to_num(slope[:, self.relevant]))).max(initial=0)
         stable = math.ceil(min(span * fastest / 2, 1e9))
         return max(enough, stable) if enough and stable <= max(32, 2 * periods) else enough
@@ -111,12 +97,11 @@ class Problem:
         target = steady.target.copy()
         for name, value in changes.items():
             if name not in weighted:
-                raise InputError(
-                    f"'{name}' is not a weighted observation. {suggest(name, weighted)}"
-                )
+                cure = suggest(name, weighted)
+                raise InputError(f"'{name}' is not a weighted observation. {cure}")
             if fault := target_fault(observations[name], value):
                 raise InputError(f"{name}: {fault}")
-            target[list(observations).index(name)] = value
+            target[self.observed.names.index(name)] = value
         return steady if (target == steady.target).all() else self._hold(target)
 
     def safe_action(self) -> list[float | str]:
@@ -138,19 +123,56 @@ class Problem:
         pairs = zip(self.safe_action(), self.steady.action, strict=True)
         return np.array([steady if safe == "hold" else safe for safe, steady in pairs])
 
-    def _cost(self) -> ca.Function:
-        """Return the cost per step, as a function of (x, u, p, target, steady action)."""
+    def _find_structure(self) -> None:
         x, u, p = self.model.function.sx_in()
-        target, steady = ca.SX.sym("target", x.numel()), ca.SX.sym("steady", u.numel())
-        total = ca.dot(self.weight, self.error(x, target) ** 2)
-        total += ca.dot(self.action_weight, (u - steady) ** 2)
+        y, entries = self.model.output(x, u, p), [each.element_hash() for each in x.elements()]
+        #: For each observation that is simply a state, the index of that state.
+        self.direct = {
+            index: entries.index(each.element_hash())
+            for index, each in enumerate(y.elements())
+            if each.element_hash() in entries
+        }
+        self.state_bounds: Array = np.outer([-np.inf, np.inf], np.ones(len(self.states)))
+        for observation, state in self.direct.items():
+            self.state_bounds[:, state] = self.bounds[:, observation]
+            self.states.wraps[state] |= self.observed.wraps[observation]
+        #: Which states reach a cost or a limit. The rest, such as an odometer, may drift.
+        self.relevant: Flags = ((self.weight > 0) | np.isfinite(self.bounds).any(axis=0)) @ depends(
+            y, x
+        )
         if self.own_cost:
-            total += self.own_cost(x, u, p)
-        return function_of([x, u, p, target, steady], total)
+            self.relevant |= depends(self.own_cost(x, u, p), x)[0]
+        reaches = depends(self.model.function(x, u, p), x)
+        for _ in self.states.names:
+            self.relevant |= self.relevant @ reaches
+
+    def _build_functions(self) -> None:
+        model, section = self.model, self.scenario.model
+        x, u, p = model.function.sx_in()
+        later = model.function(x, u, p)
+        #: The time derivative, or for a discrete map the change in one period.
+        self.rate = function_of([x, u, p], self.states.error(later, x) if self.discrete else later)
+        self.correction: Correction | None = None
+        own = p
+        if self.learner.method == "vgl":
+            named = [list(model.parameters).index(name) for name in dict.fromkeys(section.estimate)]
+            self.correction = Correction.of(self.rate, model.values, named, self.relevant)
+            self.rate = self.correction.applied(self.rate, self.states, self.limits)
+            x, u, p = self.rate.sx_in()
+            own = self.correction.parameters(p)
+        self.values: Array = np.hstack([model.values, np.zeros(p.numel() - len(model.values))])
+        moves = function_of([x, u, p], x + self.rate(x, u, p)) if self.discrete else self.rate
+        self.step = integrators.stepper(moves, section.integrator)
+        self.output = function_of([x, u, p], model.output(x, u, own))
+        y, target = (ca.SX.sym(name, len(self.observed)) for name in ("y", "target"))
+        steady = ca.SX.sym("steady", u.numel())
+        cost = ca.dot(self.weight, self.observed.error(y, target) ** 2)
+        cost += ca.dot(self.action_weight, (u - steady) ** 2)
+        cost += self.own_cost(x, u, own) if self.own_cost else 0
+        self.cost = function_of([x, y, u, p, target, steady], cost)
 
     def _substeps(self) -> int:
-        section = self.scenario.model
-        if section.integrator == "discrete" and section.substeps not in (None, 1):
+        if self.discrete and self.scenario.model.substeps not in (None, 1):
             raise self.scenario.error(
                 ("model", "substeps"), "a discrete map covers one whole period. Remove this."
             )
@@ -164,53 +186,47 @@ class Problem:
             )
         return substeps
 
-    def _first_steady(self) -> Steady:
-        try:
-            return self._hold(
-                np.array([each.target for each in self.scenario.observations.values()])
-            )
-        except InputError as error:
-            raise self.scenario.error(("observations",), str(error)) from None
-
     @cached_property
     def _balance(self) -> Balance:
-        x, u, _ = self.model.function.sx_in()
-        drift = self.model.function(x, u, self.model.values)
-        if self.scenario.model.integrator == "discrete":
-            drift = self.error(drift, x)
-        z, drift = ca.vertcat(x, u), drift[np.flatnonzero(self.relevant).tolist()]
-        function = ca.Function("drift", [z], [drift, ca.jacobian(drift, z)])
-        low, high = np.hstack(
-            [np.where(self.wraps, [[-np.inf], [np.inf]], self.bounds), self.limits]
-        )
-        return Balance(function, np.hstack([self.scale, self.action_scale]), low, high)
+        x, u, _ = self.rate.sx_in()
+        drift = self.rate(x, u, self.values)[np.flatnonzero(self.relevant).tolist()]
+        bounds = np.where(self.states.wraps, [[-np.inf], [np.inf]], self.state_bounds)
+        scale = np.hstack([self.states.scale, self.action_scale])
+        return Balance.of(ca.vertcat(x, u), drift, scale, np.hstack([bounds, self.limits]))
 
     def _hold(self, target: Array) -> Steady:
-        n, weighted = len(target), self.weight > 0
-        low, high = np.hstack([self.range, self.limits])
-        preferred = np.where((low <= 0) & (high >= 0), 0, (low + high) / 2)
-        preferred[:n][weighted] = target[weighted]
-        fixed = np.hstack([weighted, np.zeros(len(self.rate), dtype=bool)])
-        point = self._balance.hold(preferred, fixed, (low, high))
+        """Return the steady state that meets the targets, or failing that comes nearest."""
+        n, weighted = len(self.states), self.weight > 0
+        spans = np.hstack([self.states.range, self.limits])
+        preferred, fixed = resting(spans), np.zeros(spans.shape[1], dtype=bool)
+        for observation, state in self.direct.items():
+            if weighted[observation]:
+                preferred[state], fixed[state] = target[observation], True
+        exact = fixed.sum() == weighted.sum()
+        point = self._balance.hold(preferred, fixed, spans) if exact else None
         if point is None or self.own_cost:
             z = ca.SX.sym("z", len(preferred))
-            objective = ca.dot(weighted / self.scale**2, self.error(z[:n], target) ** 2)
+            y = self.output(z[:n], z[n:], self.values)
+            objective = ca.dot(
+                weighted / self.observed.scale**2, self.observed.error(y, target) ** 2
+            )
             if self.own_cost:
-                objective = self.cost(z[:n], z[n:], self.model.values, target, z[n:])
-            guesses = [preferred if point is None else point, (low + high) / 2]
+                objective = self.cost(z[:n], y, z[n:], self.values, target, z[n:])
+            guesses = [preferred if point is None else point, spans.mean(axis=0)]
             point = self._balance.cheapest(function_of([z], objective), guesses)
         if point is None:
             raise InputError(
                 "no action within the limits holds the model still. Check the equations, "
                 "or widen the action limits."
             )
-        missed = weighted & (np.abs(point[:n] - target) > TARGET_SLACK * self.scale)
-        if missed.any() and not self.own_cost:
-            names = np.array(list(self.scenario.observations))
-            nearest = zip(names[missed], point[:n][missed], strict=True)
+        reached = self.output(point[:n], point[n:], self.values)
+        error = np.abs(ca.DM(self.observed.error(reached, target)).full().ravel())
+        missed = np.flatnonzero(weighted & (error > TARGET_SLACK * self.observed.scale))
+        if missed.size and not self.own_cost:
+            nearest = (f"{self.observed.names[i]} = {float(reached[i]):.6g}" for i in missed)
             raise InputError(
                 "no action within the limits holds the targets. The nearest steady state has "
-                f"{', '.join(f'{name} = {value:.6g}' for name, value in nearest)}. Move the "
-                "target there, remove its weight, or widen the action limits."
+                f"{', '.join(nearest)}. Move the target there, remove its weight, or widen the "
+                "action limits."
             )
-        return Steady(target, point[:n], point[n:])
+        return Steady(self.values, target, point[:n], point[n:])

@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from functools import wraps
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from dhpctl.config.origin import Key, suggest
 from dhpctl.config.rules import check_names
 from dhpctl.config.schema import Scenario
 from dhpctl.dynamics.plants import BUILT_IN
+from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.symbols import Untraceable
 from dhpctl.dynamics.tracing import ModelFunction, Parameters, trace
 from dhpctl.errors import InputError
@@ -25,9 +27,10 @@ CHECK_POINTS = 48
 
 
 class Equations(NamedTuple):
-    """A traced function of (x, u, p), and the parameters in the order of p."""
+    """A model's dynamics and observations, as functions of (x, u, p), and the entries of p."""
 
     function: ca.Function
+    output: ca.Function
     parameters: dict[str, float]
 
     @property
@@ -39,41 +42,52 @@ class Equations(NamedTuple):
 def load_dynamics(
     scenario: Scenario, section: str, source: str, parameters: Mapping[str, float]
 ) -> Equations:
-    """Return the equations of `source`, which the `model` or the `plant` section names."""
+    """Return the equations of `source`, which the `model` or the `plant` section names.
+
+    The last parameters are the scenario's inputs, at the middle of their ranges.
+    """
     if source in BUILT_IN:
         defaults = BUILT_IN[source].parameters
-        shared = defaults.keys() | (parameters if scenario.cost else ())
+        shared = defaults.keys() | (parameters if scenario.cost or scenario.model.output else ())
         check_names(scenario, (section, "parameters"), parameters, sorted(shared))
         parameters = {**defaults, **parameters}
-    return _load(scenario, (section, "source"), source, parameters, len(scenario.observations))
+    parameters = {name: value for name, value in parameters.items() if name not in scenario.inputs}
+    parameters |= {name: sum(each.range) / 2 for name, each in scenario.inputs.items()}
+    function = _load(scenario, (section, "source"), source, parameters, len(scenario.states))
+    if output := scenario.model.output:
+        key, count = ("model", "output"), len(scenario.observations)
+        return Equations(function, _load(scenario, key, output, parameters, count), parameters)
+    x, u, p = function.sx_in()
+    seen = (x[list(scenario.states).index(name)] for name in scenario.observations)
+    return Equations(function, function_of([x, u, p], *seen), parameters)
 
 
 def load_cost(scenario: Scenario, parameters: Mapping[str, float]) -> ca.Function | None:
     """Return the scenario's own cost function, if it has one."""
     if scenario.cost is None:
         return None
-    return _load(scenario, ("cost",), scenario.cost, parameters, 1).function
+    return _load(scenario, ("cost",), scenario.cost, parameters, 1)
 
 
 def sample_points(scenario: Scenario, count: int) -> tuple[Array, Array]:
     """Return the same `count` states and actions every time, a column each, over their ranges."""
-    spans = [each.range for each in scenario.observations.values()]
+    spans = [each.range for each in scenario.states.values()]
     spans += [each.limits for each in scenario.actions.values()]
     low, high = np.transpose(spans)
     points = np.random.default_rng(0).uniform(low, high, size=(count, len(spans))).T
-    return points[: len(scenario.observations)], points[len(scenario.observations) :]
+    return points[: len(scenario.states)], points[len(scenario.states) :]
 
 
 def _load(
     scenario: Scenario, key: Key, source: str, parameters: Mapping[str, float], outputs: int
-) -> Equations:
-    function = BUILT_IN[source].function if source in BUILT_IN else _find(scenario, key, source)
-    sizes = len(scenario.observations), len(scenario.actions)
-    code = function.__code__
-    with _blaming(scenario, key, Path(code.co_filename), code.co_firstlineno, source in BUILT_IN):
-        equations = Equations(trace(function, *sizes, list(parameters), outputs), dict(parameters))
-        _compare(scenario, function, equations)
-    return equations
+) -> ca.Function:
+    built_in = source in BUILT_IN and key[-1] == "source"
+    function = BUILT_IN[source].function if built_in else _find(scenario, key, source)
+    sizes, code = (len(scenario.states), len(scenario.actions)), inspect.unwrap(function).__code__
+    with _blaming(scenario, key, Path(code.co_filename), code.co_firstlineno, built_in):
+        traced = trace(function, *sizes, list(parameters), outputs)
+        _compare(scenario, function, traced, dict(parameters))
+    return traced
 
 
 def _find(scenario: Scenario, key: Key, source: str) -> ModelFunction:
@@ -99,13 +113,13 @@ def _find(scenario: Scenario, key: Key, source: str) -> ModelFunction:
     }
     if name not in functions:
         raise scenario.error(key, f"{file} has no function '{name}'. {suggest(name, functions)}")
+    function, arguments = functions[name], ("x", "p") if key[-1] == "output" else ("x", "u", "p")
     try:
-        inspect.signature(functions[name]).bind("x", "u", "p")
+        inspect.signature(function).bind(*arguments)
     except TypeError:
-        raise scenario.error(
-            key, f"{source} must take three arguments. Write `def {name}(x, u, p):`."
-        ) from None
-    return functions[name]
+        cure = f"Write `def {name}({', '.join(arguments)}):`."
+        raise scenario.error(key, f"{source} takes the wrong arguments. {cure}") from None
+    return function if "u" in arguments else wraps(function)(lambda x, u, p: function(x, p))
 
 
 @contextmanager
@@ -136,7 +150,7 @@ def _blaming(
 
 def _sizes(scenario: Scenario) -> str:
     return (
-        f"x holds {', '.join(scenario.observations)} and u holds {', '.join(scenario.actions)}. "
+        f"x holds {', '.join(scenario.states)} and u holds {', '.join(scenario.actions)}. "
         "Make the function and the scenario agree."
     )
 
@@ -145,15 +159,17 @@ def _misuse(scenario: Scenario, error: BaseException) -> str:
     return f"this built-in plant does not fit ({str(error).rstrip('.')}). {_sizes(scenario)}"
 
 
-def _compare(scenario: Scenario, function: ModelFunction, equations: Equations) -> None:
+def _compare(
+    scenario: Scenario, function: ModelFunction, equations: ca.Function, p: dict[str, float]
+) -> None:
     """Refuse a trace that differs from the plain function anywhere that the latter is defined."""
     states, actions = sample_points(scenario, CHECK_POINTS)
-    traced = equations.function.map(CHECK_POINTS)(states, actions, equations.values).full().T
+    traced = equations.map(CHECK_POINTS)(states, actions, list(p.values())).full().T
     defined = 0
     for x, u, found in zip(states.T, actions.T, traced, strict=True):
         try:
             with np.errstate(all="ignore"):
-                result = function(x.copy(), u.copy(), Parameters(equations.parameters))
+                result = function(x.copy(), u.copy(), Parameters(p))
         except (ValueError, ArithmeticError):  # as math.sqrt does where np.sqrt gives NaN
             continue
         parts = result if isinstance(result, list | tuple) else [result]

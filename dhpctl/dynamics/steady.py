@@ -15,6 +15,20 @@ _QUIET = {
 }
 
 
+class Steady(NamedTuple):
+    """A model's parameters, the targets, and the steady state and action that meet them."""
+
+    parameters: Array
+    target: Array
+    state: Array
+    action: Array
+
+    @property
+    def point(self) -> Array:
+        """The state followed by the action."""
+        return np.hstack([self.state, self.action])
+
+
 class Balance(NamedTuple):
     """The search for a point z = [x; u] at which `drift` is zero.
 
@@ -26,12 +40,17 @@ class Balance(NamedTuple):
     low: Array
     high: Array
 
-    def hold(self, preferred: Array, fixed: Flags, spread: tuple[Array, Array]) -> Array | None:
+    @classmethod
+    def of(cls, z: ca.SX, drift: ca.SX, scale: Array, bounds: Array) -> "Balance":
+        """Return the search for a zero of the expression `drift`, within [low; high]."""
+        return cls(ca.Function("drift", [z], [drift, ca.jacobian(drift, z)]), scale, *bounds)
+
+    def hold(self, preferred: Array, fixed: Flags, spread: Array) -> Array | None:
         """Return a steady point near `preferred` that keeps its `fixed` entries, if any exists.
 
         Later attempts start from points over `spread`.
         """
-        draws = np.random.default_rng(0).uniform(*spread, size=(10, len(preferred)))
+        draws = np.random.default_rng(0).uniform(spread[0], spread[1], size=(10, len(preferred)))
         for guess in (preferred, np.mean(spread, axis=0), *draws):
             point = self._newton(np.where(fixed, preferred, guess), ~fixed)
             if point is not None:

@@ -1,5 +1,6 @@
 """From a plain Python function `(x, u, p)` to equations."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -59,7 +60,7 @@ def trace(
             result = _select(asked[index], result, other)
         return result
 
-    with standing_in(getattr(function, "__globals__", {})):
+    with standing_in(inspect.unwrap(function).__globals__):
         return ca.Function("equations", [x, u, p], [ca.cse(follow([]))])
 
 
@@ -69,7 +70,7 @@ def _vector(result: Any, length: int) -> ca.SX:
     parts = result if isinstance(result, list | tuple) else [result]
     values = [value for part in parts for value in plain(part).ravel()]
     if len(values) != length:
-        wanted = "one number" if length == 1 else f"{length}, one for each observation, in order"
+        wanted = "one number" if length == 1 else f"{length}, in the scenario's order"
         raise Untraceable(f"the function returned {len(values)} value(s). Return {wanted}.")
     return ca.densify(ca.vertcat(*map(expression, values)))
 

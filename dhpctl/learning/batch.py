@@ -1,5 +1,6 @@
 """The kernels of mini-batch VGL(λ): one batch's gradients, and whole trials of an actor."""
 
+from functools import partial
 from typing import NamedTuple
 
 from dhpctl.learning import heads, potential
@@ -35,7 +36,7 @@ class Tuning(NamedTuple):
     failure: float  # for how many steps a lost lane's last cost is charged
 
 
-@entry
+@partial(entry, nogil=True)
 def gradients(
     r: Rollout, critic: Potential, starts: Tape, age: Tape, index: int, tuning: Tuning
 ) -> None:
@@ -110,7 +111,7 @@ def _teach_actor(r: Rollout, t: int, weight: Pack) -> None:
     heads.teach(r.actor, t, slope, gate(r, t), 1 + r.features)
 
 
-@entry
+@partial(entry, nogil=True)
 def trials(r: Rollout, starts: Tape, horizon: int, arrived: float, results: Tape) -> None:
     """Run the actor from each start until it arrives, fails or reaches the horizon.
 

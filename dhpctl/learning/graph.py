@@ -1,26 +1,30 @@
 """The problem as learners see it: scaled errors in, scaled actions out.
 
-The learner's state e is each observation's distance from its steady value, in half-ranges,
+The learner's state e is each state's distance from its steady value, in half-ranges,
 followed by the previous value of each action that has a rate limit. Its action a is the distance
 from the steady action in half-spans, or under a rate limit the share of the allowed change.
 Wrapped angles, limits and rate limits are all dealt with here, so kernels have no special cases.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.dynamics.problem import Problem, Steady
+from dhpctl.dynamics.problem import Problem
+from dhpctl.dynamics.steady import Steady
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.riccati import Linear
-from dhpctl.native.compiler import Routine
+from dhpctl.native.compiler import Compiled, Routine, compile_routines
 
 #: Within about this distance of the steady state, in half-ranges, the Riccati solution
 #: rules, unless training finds that it must be less.
 GATE = 0.1
+#: Rollouts trained on at once.
+LANES = 32
 #: A rollout this many half-ranges away has failed, limits or not.
 FAR = 20.0
 #: The penalty for nearing an observation's limit starts this many half-ranges before it.
@@ -28,7 +32,7 @@ MARGIN = 0.02
 
 
 class Settings(NamedTuple):
-    """The run-time numbers in the graph, other than the model's parameters."""
+    """The run-time numbers in the graph."""
 
     steady: Steady
     watched: Array  # 1 for each state that counts towards the distance from steady, else 0
@@ -55,37 +59,40 @@ class Graph:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        n, m = len(problem.scale), len(problem.rate)
-        self.slewed = np.flatnonzero(np.isfinite(problem.rate))
+        n, m = len(problem.states), len(problem.rate_limit)
+        self.slewed = np.flatnonzero(np.isfinite(problem.rate_limit))
         self.states, self.actions = n + len(self.slewed), m
-        self.features = self.states + int(problem.wraps.sum())
+        self.features = self.states + int(problem.states.wraps.sum())
         #: How fast each state's first feature moves with it, at the steady state.
         self.feature_slopes = np.ones(self.states)
-        self.feature_slopes[:n] = np.where(problem.wraps, np.maximum(problem.scale, 1), 1)
-        sizes = [len(problem.model.values), n, n, m, self.states, m, 1, 1, 1, 1, 1]
+        self.feature_slopes[:n] = np.where(
+            problem.states.wraps, np.maximum(problem.states.scale, 1), 1
+        )
+        sizes = [len(problem.values), len(problem.observed), n, m, self.states, m, 1, 1, 1, 1, 1]
         self._constants = ca.SX.sym("constants", sum(sizes))
         (
-            self._p,
-            self._target,
+            self.p,
+            self.target,
             self._x0,
             self._u0,
             self._watched,
             self._reach,
-            self._h,
+            self.h,
             self._unit,
             self._offset,
             self._barrier,
             self._gate,
         ) = ca.vertsplit(self._constants, np.cumsum([0, *sizes]).tolist())
         self._e, self._a = ca.SX.sym("e", self.states), ca.SX.sym("a", m)
-        self._x = self._x0 + problem.scale * self._e[:n]
+        self._x = self._x0 + problem.states.scale * self._e[:n]
         self._base, self._size = ca.SX(self._u0), ca.SX(problem.action_scale)
         for extra, index in enumerate(self.slewed, start=n):
             self._base[index] += problem.action_scale[index] * self._e[extra]
             self._size[index] = self._reach[index]
         self._u = self._base + self._size * self._a
-        self._next = self._scaled(problem.step(self._x, self._u, self._p, self._h), self._u)
-        cost = problem.cost(self._x, self._u, self._p, self._target, self._u0)
+        self._next = self._scaled(problem.step(self._x, self._u, self.p, self.h), self._u)
+        self._y = problem.output(self._x, self._u, self.p)
+        cost = problem.cost(self._x, self._y, self._u, self.p, self.target, self._u0)
         self._cost = (cost - self._offset) / self._unit
         both = ca.vertcat(self._e, self._a)
         self._moves = function_of([both, self._constants], self._next)
@@ -97,9 +104,9 @@ class Graph:
         """Return two rows: the constants for the first substep of an action, and for the rest."""
         problem = self.problem
         span = settings.periods * problem.scenario.period
-        reach = np.minimum(problem.rate * span, 2 * problem.action_scale)
+        reach = np.minimum(problem.rate_limit * span, 2 * problem.action_scale)
         scalars = (span / settings.substeps, *settings[-4:])
-        head = (problem.model.values, *settings.steady, settings.watched)
+        head = (*settings.steady, settings.watched)
         return np.array([np.hstack([*head, reach * first, scalars]) for first in (1, 0)])
 
     def routines(self, count: int | None = None) -> list[Routine]:
@@ -110,27 +117,32 @@ class Graph:
         both = ca.vertcat(e, a)
         trained = self._cost + self._barrier * self._nearness()
         return [
-            self._routine([e], sensed),
-            self._routine([e, pull], ca.gradient(ca.dot(pull[:-2], sensed[:-2]), e)),
-            self._routine([e, a], self._next),
-            self._routine([e, a, later], ca.gradient(ca.dot(later, self._next), both)),
-            self._routine([e, a], ca.vertcat(ca.gradient(trained, both), trained)),
+            self.routine([e], sensed),
+            self.routine([e, pull], ca.gradient(ca.dot(pull[:-2], sensed[:-2]), e)),
+            self.routine([e, a], self._next),
+            self.routine([e, a, later], ca.gradient(ca.dot(later, self._next), both)),
+            self.routine([e, a], ca.vertcat(ca.gradient(trained, both), trained)),
         ][:count]
+
+    @cached_property
+    def wide_code(self) -> Compiled:
+        """The routines, compiled for training."""
+        return compile_routines(self.routines(), LANES)
 
     def conversions(self) -> list[Routine]:
         """Return, in the order of `policy.Conversions`, what acting on a real plant calls."""
         problem = self.problem
-        x, last = ca.SX.sym("x", len(problem.scale)), ca.SX.sym("last", self.actions)
-        step = np.minimum(problem.rate * problem.scenario.period, 1e300)
+        x, last = ca.SX.sym("x", len(problem.states)), ca.SX.sym("last", self.actions)
+        step = np.minimum(problem.rate_limit * problem.scenario.period, 1e300)
         base = ca.SX(self._u0)
         for index in self.slewed:
             base[index] = last[index]
         action = ca.fmin(ca.fmax(base + self._size * self._a, last - step), last + step)
         action = ca.fmin(ca.fmax(action, problem.limits[0]), problem.limits[1])
         return [
-            self._routine([x, last], ca.fmin(ca.fmax(self._scaled(x, last), -1e3), 1e3), "dddp"),
-            self._routine([self._a, last], action, "pddd"),
-            self._routine([x, last], problem.step(x, last, self._p, self._h), "dddd"),
+            self.routine([x, last], ca.fmin(ca.fmax(self._scaled(x, last), -1e3), 1e3), "dddp"),
+            self.routine([self._a, last], action, "pddd"),
+            self.routine([x, last], problem.step(x, last, self.p, self.h), "dddd"),
         ]
 
     def _linear(self, settings: Settings) -> tuple[Array, Array]:
@@ -157,13 +169,14 @@ class Graph:
         H = vectors * np.maximum(values, 0) @ vectors.T + np.diag(floor)
         return Linear(*self._linear(settings), H)
 
-    def _routine(self, arguments: list[ca.SX], result: ca.SX, kinds: str = "pppp") -> Routine:
+    def routine(self, arguments: list[ca.SX], result: ca.SX, kinds: str = "pppp") -> Routine:
+        """Return `result` as a routine of up to three `arguments` and the constants."""
         unused = [ca.SX(0, 1)] * (3 - len(arguments))
         return Routine(function_of([*arguments, *unused, self._constants], result), kinds)
 
     def _scaled(self, x: ca.SX, u: ca.SX) -> ca.SX:
         problem = self.problem
-        error = problem.error(x, self._x0) * (problem.relevant / problem.scale)
+        error = problem.states.error(x, self._x0) * (problem.relevant / problem.states.scale)
         held = ((u - self._u0) / problem.action_scale).elements()
         return ca.vertcat(error, *(held[index] for index in self.slewed))
 
@@ -171,8 +184,11 @@ class Graph:
         """Return the networks' inputs, the action bounds, the gate, the distance and the excess."""
         problem, e = self.problem, self._e
         features, squares = e.elements(), (e * e).elements()
-        for index in np.flatnonzero(problem.wraps):
-            angle, size = e[index] * problem.scale[index], min(problem.scale[index], 1)
+        for index in np.flatnonzero(problem.states.wraps):
+            angle, size = (
+                e[index] * problem.states.scale[index],
+                min(problem.states.scale[index], 1),
+            )
             features[index] = ca.sin(angle) / size
             features.append((1 - ca.cos(angle)) / size)
         low, high = ((limit - self._base) / self._size for limit in problem.limits)
@@ -187,10 +203,11 @@ class Graph:
     def _beyond_limits(self) -> list[tuple[ca.SX, ca.SX]]:
         """Return how far past each limit the state is, and the steady state's room, both scaled."""
         problem, pairs = self.problem, []
+        steady = problem.output(self._x0, self._u0, self.p)
         for sign, limits in zip((-1, 1), problem.bounds, strict=True):
-            for index in np.flatnonzero(np.isfinite(limits)):
-                room = sign * (limits[index] - self._x0[index]) / problem.scale[index]
-                pairs.append((sign * self._e[index] - room, room))
+            over = (sign * (self._y - limits) / problem.observed.scale).elements()
+            room = (sign * (limits - steady) / problem.observed.scale).elements()
+            pairs += [(over[index], room[index]) for index in np.flatnonzero(np.isfinite(limits))]
         return pairs
 
     def _nearness(self) -> ca.SX:

@@ -68,7 +68,7 @@ class Optimiser:
                 basis[:] = np.linalg.eigh(covariance)[1].T
 
 
-@partial(entry, _nrt=True)
+@partial(entry, _nrt=True, nogil=True)
 def _step(m: Moments, count: int, rate: float) -> None:
     if not _normalise(m.gradient, m.usual):
         return

@@ -6,7 +6,7 @@ import numpy as np
 
 from dhpctl.arrays import Array
 from dhpctl.dynamics import riccati
-from dhpctl.dynamics.problem import Steady
+from dhpctl.dynamics.steady import Steady
 from dhpctl.dynamics.riccati import Linear
 from dhpctl.learning.graph import Graph, Settings
 
@@ -102,7 +102,7 @@ def _solved(linear: Linear, gain: Array, value: Array) -> tuple[Array, Array]:
 
 def _gentle_gain(graph: Graph, linear: Linear) -> Array:
     """Raise the price of action until the gain seldom saturates, or can fall little further."""
-    first = len(graph.problem.scale)
+    first = len(graph.problem.states)
     dear = np.diag((np.arange(len(linear.H)) >= first).astype(float))
     prices = np.hstack([0, np.logspace(-4, 6, 16)])
     gains = riccati.design(linear._replace(H=linear.H + prices[:, None, None] * dear), NO_DISCOUNT)[

@@ -18,10 +18,10 @@ class Routines(NamedTuple):
     """The addresses of a graph's compiled routines."""
 
     sense: int  # e -> features, low, high, gate, distance, excess
-    sense_back: int  # e, slope in those -> slope in e
-    advance: int  # e, a -> e a substep later
-    advance_back: int  # e, a, slope in the later e -> slope in e and a
-    cost: int  # e, a -> slope of the cost in e and a, the cost
+    sense_back: int = 0  # e, slope in those -> slope in e
+    advance: int = 0  # e, a -> e a substep later
+    advance_back: int = 0  # e, a, slope in the later e -> slope in e and a
+    cost: int = 0  # e, a -> slope of the cost in e and a, the cost
 
 
 class Rollout(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 
 from dhpctl.arrays import Singles
 from dhpctl.learning.graph import Graph
+from dhpctl.learning.network import matrices
 from dhpctl.learning.plan import Local, make_plan
 from dhpctl.learning.report import Training
 from dhpctl.learning.trials import Score, Trials
@@ -42,9 +43,19 @@ class Trainer:
         self._round, self._round_start, self._caution = 0, 0, 1.0
         self._seconds, self._converged = 0.0, False
 
+    def rescaled(self, weights: Singles, scale: Singles) -> Singles:
+        """Return an actor's weights for this trainer's output scale, so that it acts the same."""
+        actor, weights = self.learner.actor, weights.copy()
+        matrices(actor.layers, weights)[-1][:] *= (scale / actor.scale)[:, None]
+        return weights
+
+    def advantage_over(self, weights: Singles, scale: Singles) -> float:
+        """Return about the share of cost that the best actor saves over another, on the model."""
+        return self._best_score().advantage(self._trials.score(self.rescaled(weights, scale)))
+
     def resume(self, weights: Singles, scale: Singles) -> None:
         """Start from a saved actor, which later ones must beat."""
-        self.learner.actor.scale[:] = scale
+        weights = self.rescaled(weights, scale)
         self.learner.actor.weights[:] = self._average[:] = self.best[:] = weights
         self._trials.use_all_starts()
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dhpctl.arrays import Array, Flags, Singles
-from dhpctl.dynamics.problem import Steady
+from dhpctl.dynamics.steady import Steady
 from dhpctl.learning import batch
 from dhpctl.learning.graph import GATE, Graph
 from dhpctl.learning.plan import Plan
@@ -26,7 +26,9 @@ class Starts:
 
     def __init__(self, graph: Graph, steady: Steady) -> None:
         self.problem = problem = graph.problem
-        states = (np.clip(problem.range, *problem.bounds) - steady.state) / problem.scale
+        states = (
+            np.clip(problem.states.range, *problem.state_bounds) - steady.state
+        ) / problem.states.scale
         actions = (problem.limits - steady.action) / problem.action_scale
         box = np.hstack([states * problem.relevant, actions[:, graph.slewed]])
         self._low, self._high = box.astype(np.float32)[:, :, None]
@@ -133,14 +135,14 @@ class Trials:
     def report(self, score: Score, updates: int, seconds: float) -> Training:
         """Sum up a score. An actor works if it recovers nearby starts, and a fair share of all."""
         problem = self._problem
-        starts = _columns(self._starts)[: len(problem.scale)]
+        starts = _columns(self._starts)[: len(problem.states)]
         distance = np.abs(starts).max(axis=0)
         nearby = score.reached[np.argsort(distance)[: len(distance) // 20]]
         hardest = None
         if not score.reached.all():
             start = starts[:, np.argmin(np.where(score.reached, np.inf, distance))]
-            state = problem.steady.state + problem.scale * start
-            hardest = dict(zip(problem.scenario.observations, state.tolist(), strict=True))
+            state = self._plan.settings.steady.state + problem.states.scale * start
+            hardest = dict(zip(problem.states.names, state.tolist(), strict=True))
         reached, crossed = float(score.reached.mean()), float(np.isinf(score.cost).mean())
         works = bool(nearby.mean() >= 0.75 and reached >= 0.25)
         return Training(works, updates, seconds, reached, crossed, hardest)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Array, Singles
 from dhpctl.learning import batch
-from dhpctl.learning.graph import Graph
+from dhpctl.learning.graph import LANES, Graph
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.network import layout, matrices
 from dhpctl.learning.optimiser import Optimiser
@@ -15,12 +15,10 @@ from dhpctl.learning.plan import Plan
 from dhpctl.learning.potential import Potential, potential
 from dhpctl.learning.rollouts import Rollout, Routines, rollout
 from dhpctl.learning.trials import Starts
-from dhpctl.native.compiler import compile_routines
 from dhpctl.native.kernels import bind
 from dhpctl.native.packs import tape
 from dhpctl.native.pinning import pin
 
-LANES = 32
 #: The critic is consulted at about this many steps of each window; its neighbours would add little.
 SAMPLES = 16
 #: The spread of a hidden unit's input at the start. Sharp units suit switching control laws.
@@ -55,7 +53,6 @@ class Vgl:
     def __init__(self, graph: Graph, plan: Plan, rng: np.random.Generator) -> None:
         self._graph, self._plan, self._rng = graph, plan, rng
         self._settings = graph.problem.learner
-        self._code = compile_routines(graph.routines(), LANES)
         self._constants = graph.constants(plan.settings)
         self.settling, self.updates = plan.settling, 0
         typical = np.linalg.norm(plan.gentle_gain, axis=1) / math.sqrt(3)
@@ -77,7 +74,7 @@ class Vgl:
 
     def rollout(self, actor: Weights, steps: int) -> Rollout:
         """Return lanes in which `actor` drives the model, at the training step."""
-        routines = Routines(*self._code.addresses)
+        routines = Routines(*self._graph.wide_code.addresses)
         lanes = rollout(self._graph, routines, self._plan.settings, actor, (steps, LANES))
         lanes.steady_costate[:] = self._plan.steady_costate
         return lanes._replace(constants=self._constants)

@@ -20,7 +20,7 @@ def _cache_folder() -> str:
     """Return a folder named after all kernel sources: numba only watches a kernel's own file."""
     package = Path(__file__).parent.parent
     digest = hashlib.sha256()
-    for folder in ("native", "learning", "control"):
+    for folder in ("native", "learning", "adaptation"):
         for path in sorted((package / folder).glob("*.py")):
             text = path.read_bytes()
             if folder == "native" or b"dhpctl.native.kernels" in text:

@@ -1,0 +1,41 @@
+"""Work that is done at once in lockstep, so that runs repeat, and beside the replies in real time."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+Result = TypeVar("Result")
+
+
+class Abandoned(Exception):
+    """The program is ending, and the job with it."""
+
+
+def check_wanted(*_: object) -> None:
+    """End a long job if the program is waiting to exit."""
+    if not threading.main_thread().is_alive():
+        raise Abandoned
+
+
+class Job(Generic[Result]):
+    """Runs `work`. Once `done`, `result` is its result, or None if the model was too wild for it."""
+
+    def __init__(self, work: Callable[[], Result], background: bool) -> None:
+        self.done = False
+        self.result: Result | None = None
+        if background:
+            threading.Thread(target=self._run, args=[work]).start()
+        else:
+            self._run(work)
+
+    def _run(self, work: Callable[[], Result]) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                self.result = work()
+        except (Abandoned, np.linalg.LinAlgError, ArithmeticError) as error:
+            logging.getLogger("dhpctl").debug("A job ended early: %r", error)
+        finally:
+            self.done = True

@@ -1,0 +1,206 @@
+"""An extended Kalman filter on the plant's state and the model's correction θ.
+
+θ sleeps at zero, costing nothing and changing nothing, until the monitor finds that the model is
+wrong. Each such finding restores θ's uncertainty to its prior. Covariances are in half-ranges for
+the state, and in prior standard deviations for θ.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dhpctl.adaptation import monitor
+from dhpctl.adaptation.monitor import Monitor
+from dhpctl.arrays import Array
+from dhpctl.native.compiler import call
+from dhpctl.native.kernels import inline, kernel
+from dhpctl.native.packs import row
+
+
+#: θ acts nonlinearly, so one sample must not settle it. This share of the uncertainty that it
+#: puts into a prediction is counted again as noise.
+HUMILITY = 1.0
+#: A prediction may be out by this share of its motion, without the model counting as wrong.
+SLACK = 0.02
+
+
+class Sparse(NamedTuple):
+    """A routine that writes a Jacobian's nonzeros at the start of `values`, and their places."""
+
+    routine: int
+    rows: NDArray[np.int64]
+    columns: NDArray[np.int64]
+    values: Array
+
+
+class Filter(NamedTuple):
+    """The estimate, its covariance over [x; θ], and work space.
+
+    `motion` is the slope of one substep's change. `sensing` is the slope of the observations,
+    with the innovations after it. `source` is the observation that is each state, or −1.
+    """
+
+    predict: int
+    motion: Sparse
+    sensing: Sparse
+    constants: Array
+    substeps: int
+    order: int  # of the integrator
+    truncation: float  # how much of a period's second-order motion the integrator misses
+    scale: Array
+    observed_scale: Array
+    source: NDArray[np.int64]
+    wander: Array  # each entry's process noise, as a variance for one period
+    bound: Array  # of each entry of θ
+    monitor: Monitor
+    state: Array
+    theta: Array
+    covariance: Array
+    transition: Array
+    work: Array
+    vectors: Array
+
+
+@inline
+def _add_row(target: Array, i: int, factor: float, source: Array, j: int, size: int) -> None:
+    into, other = row(target, i), row(source, j)
+    for k in range(size):
+        into[k] += factor * other[k]
+
+
+@inline
+def _fill_rows(target: Array, count: int, source: Array, factor: float, size: int) -> None:
+    for i in range(count):
+        into, other = row(target, i), row(source, i)
+        for k in range(size):
+            into[k] = factor * other[k] if factor else 0.0
+
+
+@kernel
+def predict(f: Filter, action: Array, size: int) -> None:
+    """Carry the state, and the first `size` entries of the covariance, over one period."""
+    n, x, middle, constants = len(f.state), row(f.state, 0), row(f.vectors, 0), row(f.constants, 0)
+    for i in range(n):
+        middle[i] = x[i]
+    for _ in range(f.substeps):
+        call(f.predict, x, row(action, 0), x, constants, x)
+    moved = row(f.vectors, 2)
+    for i in range(n):
+        moved[i] = abs(x[i] - middle[i]) / f.scale[i]
+        if f.order > 1 or f.substeps > 1:
+            middle[i] = (middle[i] + x[i]) / 2
+    call(f.motion.routine, middle, row(action, 0), x, constants, row(f.motion.values, 0))
+    _transition(f, size)
+    F, FP, P = f.transition, f.work[0], f.covariance
+    _fill_rows(FP, n, F, 0.0, size)
+    for i in range(n):
+        for j in range(size):
+            if row(F, i)[j]:
+                _add_row(FP, i, row(F, i)[j], P, j, size)
+    shake = 0.0  # a hidden state is taken to shake as much as any observation
+    for i in range(len(f.observed_scale)):
+        shake = max(shake, monitor.process_variance(f.monitor, i))
+    for i in range(n):
+        for j in range(i + 1):
+            both = 0.0
+            for k in range(size):
+                both += row(FP, i)[k] * row(F, j)[k]
+            row(P, i)[j] = row(P, j)[i] = both
+        for j in range(n, size):
+            row(P, i)[j] = row(P, j)[i] = row(FP, i)[j]
+        own = shake if f.source[i] < 0 else monitor.process_variance(f.monitor, f.source[i])
+        unsure = 0.0
+        for k in range(n, size):
+            unsure += row(FP, i)[k] * row(F, i)[k]
+        slack = SLACK * moved[i]
+        for j in range(n):
+            slack += f.truncation * abs(row(F, i)[j] - (i == j)) * moved[j]
+        row(P, i)[i] += f.wander[i] + own + slack * slack + HUMILITY * max(unsure, 0)
+    for j in range(n, size):
+        row(P, j)[j] += f.wander[j] * (1 - row(P, j)[j])
+
+
+@inline
+def _transition(f: Filter, size: int) -> None:
+    """Write the slope of the period's end in [x; θ], by the integrator's own series."""
+    n, D, F, term, product = len(f.state), f.motion, f.transition, f.work[0], f.work[1]
+    _fill_rows(F, n, F, 0.0, size)
+    for i in range(n):
+        row(F, i)[i] = 1
+    for _ in range(f.substeps):
+        _fill_rows(term, n, F, 1.0, size)
+        for power in range(1, f.order + 1):
+            _fill_rows(product, n, F, 0.0, size)
+            for k in range(len(D.rows)):
+                i, j, value = row(D.rows, k)[0], row(D.columns, k)[0], row(D.values, k)[0]
+                if j < n:
+                    _add_row(product, i, value, term, j, size)
+                elif j < size and power == 1:
+                    row(product, i)[j] += value
+            _fill_rows(term, n, product, 1 / power, size)
+            for i in range(n):
+                _add_row(F, i, 1.0, term, i, size)
+
+
+@inline
+def measure(f: Filter, observation: Array) -> None:
+    """Compute the innovations, and the observations' slopes."""
+    x, out = row(f.state, 0), row(f.sensing.values, 0)
+    call(f.sensing.routine, x, row(observation, 0), x, row(f.constants, 0), out)
+
+
+@kernel
+def spread(f: Filter, i: int, size: int) -> float:
+    """Return the variance of innovation `i`, and leave P Hᵀ for it in `vectors[1]`."""
+    H, pulled = f.sensing, row(f.vectors, 1)
+    for j in range(size):
+        pulled[j] = 0
+    for k in range(len(H.rows)):
+        if H.rows[k] == i and H.columns[k] < size:
+            _add_row(f.vectors, 1, H.values[k], f.covariance, H.columns[k], size)
+    return max(_sensed(f, i, 1, size), 0.0) + monitor.sensor_variance(f.monitor, i)
+
+
+@inline
+def _sensed(f: Filter, i: int, vector: int, size: int) -> float:
+    H, total = f.sensing, 0.0
+    for k in range(len(H.rows)):
+        if H.rows[k] == i and H.columns[k] < size:
+            total += H.values[k] * row(f.vectors, vector)[H.columns[k]]
+    return total
+
+
+@inline
+def innovation(f: Filter, i: int) -> float:
+    """Return how far observation `i` is from its prediction, in half-ranges."""
+    return float(f.sensing.values[len(f.sensing.rows) + i])
+
+
+@kernel
+def update(f: Filter, size: int) -> None:
+    """Correct the first `size` entries of the estimate, by one observation at a time."""
+    n, pulled, change = len(f.state), row(f.vectors, 1), row(f.vectors, 2)
+    for j in range(size):
+        change[j] = 0
+    for i in range(len(f.observed_scale)):
+        weight = 1 / spread(f, i, size)
+        _add_row(
+            f.vectors, 2, (innovation(f, i) - _sensed(f, i, 2, size)) * weight, f.vectors, 1, size
+        )
+        for j in range(size):
+            _add_row(f.covariance, j, -pulled[j] * weight, f.vectors, 1, size)
+    for j in range(size):
+        if j < n:
+            f.state[j] += change[j] * f.scale[j]
+        elif math.isfinite(change[j]):
+            f.theta[j - n] = min(max(f.theta[j - n] + change[j], -f.bound[j - n]), f.bound[j - n])
+
+
+@kernel
+def doubt(f: Filter, first: int, last: int) -> None:
+    """Give entries `first` to `last` of the estimate their prior uncertainty."""
+    for i in range(first, last):
+        for j in range(len(f.covariance)):
+            row(f.covariance, i)[j] = row(f.covariance, j)[i] = 1.0 if i == j else 0.0

@@ -1,0 +1,172 @@
+"""Each period's estimate: from what the plant sent to the state that the actor is given."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dhpctl.adaptation import kalman, monitor
+from dhpctl.adaptation.kalman import Filter
+from dhpctl.arrays import Array
+from dhpctl.native.compiler import call
+from dhpctl.native.kernels import entry, inline, kernel
+from dhpctl.native.packs import row
+
+#: What `observe` reports, as bits: a value was not finite; the plant has changed; the model has
+#: moved far enough since the last design to want another.
+REFUSED, CHANGED, MOVED = 1, 2, 4
+#: How the next observation follows the last.
+NEXT, AFTER_GAP, NEW_EPISODE = 0, 1, 2
+RECENT = 24
+
+
+class Anchor(NamedTuple):
+    """Keeps the steady point z = [x; u] true as the model changes, by a Newton step each period.
+
+    That is the integral action, and the feed-forward of inputs. z stays between `low` and `high`,
+    so nothing winds up. It lies in the constants at `at`.
+    """
+
+    imbalance: int  # z, nominal z -> what should be zero
+    nominal: Array
+    newton: Array  # from the imbalance to the change in z
+    low: Array
+    high: Array
+    at: int
+    work: Array
+
+
+class Observer(NamedTuple):
+    """A filter, and how it is joined to the plant and the policy.
+
+    `parameters` is the model's current p: its own, the inputs, then `prior` times θ. A move of
+    1 / `touchiness` from `designed` in any of them calls for a new design.
+    """
+
+    filter: Filter
+    anchor: Anchor
+    measured: Array  # the observations, then the inputs
+    applied: Array  # the action over the last period
+    estimate: Array  # what the policy reads
+    hidden: bool  # whether any state is not measured
+    parameters: Array
+    prior: Array
+    designed: Array
+    touchiness: Array
+    recent: Array  # a ring of the last periods' `measured` and `applied`
+    run: NDArray[np.int64]  # how many periods in a row have followed plausibly
+    follows: NDArray[np.int64]
+    awake: NDArray[np.int64]  # whether θ is being estimated
+
+
+@entry
+def observe(o: Observer, learn: bool) -> int:
+    """Write the estimate of the state; with `learn`, also follow the model's errors."""
+    f = o.filter
+    for value in o.measured:
+        if not math.isfinite(value):
+            return REFUSED
+    news = _filter(o, learn)
+    # Measured states are smoothed only while the model is predicting them well.
+    filtered = o.hidden or (learn and o.run[0] > RECENT and monitor.calm(f.monitor))
+    for i in range(len(f.state)):
+        o.estimate[i] = f.state[i] if filtered else o.measured[f.source[i]]
+    if o.awake[0] or len(o.measured) > len(f.observed_scale):
+        _publish(o, o.measured)
+        _rebalance(o.anchor, f.constants)
+        for i in range(len(o.parameters)):
+            if abs(o.parameters[i] - o.designed[i]) * o.touchiness[i] > 1:
+                news |= MOVED
+    return news
+
+
+@inline
+def _filter(o: Observer, learn: bool) -> int:
+    f, n, everything = o.filter, len(o.filter.state), len(o.filter.covariance)
+    size = everything if learn and o.awake[0] else n
+    sound, changed = o.follows[0] == NEXT, False
+    if sound:
+        kalman.predict(f, o.applied, size)
+    for i in range(n):
+        if o.follows[0] == NEW_EPISODE or not abs(f.state[i]) < 1e100:
+            steady = f.constants[0, o.anchor.at + i]
+            f.state[i], sound = steady if f.source[i] < 0 else o.measured[f.source[i]], False
+    o.follows[0] = NEXT
+    _publish(o, o.measured)
+    kalman.measure(f, o.measured)
+    if sound:
+        sound, changed = _watch(o, size)
+    _remember(o, sound)
+    back = monitor.acknowledge(f.monitor) if changed else 0
+    if changed and learn:
+        o.awake[0] = 1
+        kalman.doubt(f, 0, everything)
+        _replay(o, min(back, o.run[0] - 1, RECENT - 1))
+        return CHANGED
+    if changed or not sound:  # believe the sensors, and learn nothing from this pair
+        kalman.doubt(f, 0, n)
+        size = n
+    kalman.update(f, size)
+    return 0
+
+
+@inline
+def _watch(o: Observer, size: int) -> tuple[bool, bool]:
+    """Return whether this period's innovations are plausible, and whether they confirm a change."""
+    f, plausible, changed = o.filter, True, False
+    for i in range(len(f.observed_scale)):
+        innovation, expected = kalman.innovation(f, i), kalman.spread(f, i, size)
+        plausible &= innovation * innovation < monitor.SURPRISE**2 * expected
+        if math.isfinite(innovation + expected):
+            reading = o.measured[i] / f.observed_scale[i]
+            changed |= monitor.watch(f.monitor, i, reading, innovation, expected)
+    f.monitor.periods[0] += 1
+    return plausible, changed
+
+
+@inline
+def _remember(o: Observer, sound: bool) -> None:
+    o.run[0] = o.run[0] + 1 if sound else 1
+    line, count = o.recent[o.run[0] % RECENT], len(o.measured)
+    for i in range(len(line)):
+        line[i] = o.measured[i] if i < count else o.applied[i - count]
+
+
+@inline
+def _replay(o: Observer, periods: int) -> None:
+    """Filter the last `periods` again, now with θ in doubt: they hold the first news of a change."""
+    f = o.filter
+    for back in range(periods, -1, -1):
+        line = o.recent[(o.run[0] - back) % RECENT]
+        if back < periods:
+            kalman.predict(f, line[len(o.measured) :], len(f.covariance))
+        _publish(o, line)
+        kalman.measure(f, line)
+        kalman.update(f, len(f.covariance) if back < periods else len(f.state))
+        _publish(o, line)
+
+
+@kernel
+def _publish(o: Observer, measured: Array) -> None:
+    """Put the inputs and θ among the constants that every routine reads."""
+    observed, first = len(o.filter.observed_scale), len(o.parameters) - len(o.prior)
+    inputs = len(o.measured) - observed
+    for i in range(inputs):
+        o.parameters[first - inputs + i] = measured[observed + i]
+    for i in range(len(o.prior) * o.awake[0]):
+        o.parameters[first + i] = o.prior[i] * o.filter.theta[i]
+    for i in range(first - inputs, first + len(o.prior) * o.awake[0]):
+        row(o.filter.constants, 0)[i] = o.parameters[i]
+
+
+@inline
+def _rebalance(anchor: Anchor, constants: Array) -> None:
+    z, work = constants[0, anchor.at :], row(anchor.work, 0)
+    call(anchor.imbalance, row(z, 0), row(anchor.nominal, 0), work, row(constants, 0), work)
+    for i in range(len(anchor.nominal)):
+        moved = z[i]
+        for j in range(len(anchor.work)):
+            moved -= row(anchor.newton, i)[j] * work[j]
+        if math.isfinite(moved):
+            z[i] = min(max(moved, anchor.low[i]), anchor.high[i])

@@ -1,0 +1,118 @@
+"""The ways in which a model may be wrong, as more parameters θ. At θ = 0 it is as written.
+
+    ẋ = (1 + g) ∘ f(x, (1 + k) ∘ u + d, p ∘ exp(r)) + L φ(x, u) + b
+
+r changes the parameters named in `estimate`. The rest is a residual for whatever the equations
+miss: g for inertia, k and d for actuators, L for other forces, and b for constant
+disturbances. φ is the scaled state and action, with the sine of an angle that wraps,
+and then the rounded sign of each speed, for dry friction.
+"""
+
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from dhpctl.arrays import Array, Flags
+from dhpctl.dynamics.program import function_of
+from dhpctl.dynamics.signals import Signals, depends, resting
+
+#: Up to this many states, L may couple what the equations do not.
+DENSE = 8
+#: Beside named parameters, a residual is expected to be this much smaller.
+BESIDE_NAMED = 0.2
+#: Dry friction turns round within this share of a speed's half-range.
+SLIP = 0.01
+
+
+class Correction(NamedTuple):
+    """Which entries θ has. `named` indexes p; `rows` and `linear` mark those of b and L."""
+
+    named: list[int]
+    values: Array
+    rows: Flags
+    linear: Flags
+    kinematic: Flags  # rows that only say one state is another's rate
+    speeds: list[int]  # the states that are such rates
+
+    @classmethod
+    def of(
+        cls, rate: ca.Function, values: Array, named: list[int], relevant: Flags
+    ) -> "Correction":
+        """Return the correction of `rate`, a function of (x, u, p), in its relevant states."""
+        x, u, p = rate.sx_in()
+        f = rate(x, u, p)
+        n, kinematic = x.numel(), np.array([each.is_symbolic() for each in f.elements()])
+        linear = depends(f, ca.vertcat(x, u)) | np.eye(n, n + u.numel(), dtype=bool)
+        speeds = np.flatnonzero(linear[kinematic, :n].any(axis=0) & ~kinematic & relevant).tolist()
+        columns = np.hstack([relevant, np.ones(u.numel(), dtype=bool)])
+        linear = (linear | (relevant.sum() <= DENSE)) & np.outer(relevant, columns)
+        linear = np.hstack([linear, linear[:, speeds] & ~kinematic[:, None]])
+        return cls(named, values, relevant, linear, kinematic, speeds)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The lengths of r, g, k, d, L and b."""
+        m = self.linear.shape[1] - len(self.rows) - len(self.speeds)
+        gains = self.rows & ~self.kinematic
+        return [
+            len(self.named),
+            int(gains.sum()),
+            m,
+            m,
+            int(self.linear.sum()),
+            int(self.rows.sum()),
+        ]
+
+    @property
+    def offsets(self) -> Flags:
+        """Which entries of θ are in d or b."""
+        return np.repeat([False, False, False, True, False, True], self.sizes)
+
+    def parameters(self, p: ca.SX) -> ca.SX:
+        """Return the model's own parameters from [p; θ]. One that is 0 moves by adding."""
+        own = p[: len(self.values)] if len(self.values) else ca.SX(0, 1)
+        for at, index in enumerate(self.named, start=len(self.values)):
+            own[index] = own[index] * ca.exp(p[at]) if self.values[index] else own[index] + p[at]
+        return own
+
+    def applied(self, rate: ca.Function, states: Signals, limits: Array) -> ca.Function:
+        """Return `rate` as a function of (x, u, [p; θ])."""
+        x, u, _ = rate.sx_in()
+        p = ca.SX.sym("p", len(self.values) + sum(self.sizes))
+        _, g, k, d, linear, b = ca.vertsplit(
+            p[len(self.values) :], np.cumsum([0, *self.sizes]).tolist()
+        )
+        f = rate(x, (1 + k) * u + d, self.parameters(p)).elements()
+        away = (x - resting(states.range)).elements()
+        features = [
+            ca.sin(each) / min(size, 1) if wraps else each / size
+            for each, size, wraps in zip(away, states.scale, states.wraps, strict=True)
+        ]
+        features += ((u - resting(limits)) / (np.ptp(limits, axis=0) / 2)).elements()
+        features += [x[i] / ca.sqrt(x[i] ** 2 + (SLIP * states.scale[i]) ** 2) for i in self.speeds]
+        for gain, i in zip(g.elements(), np.flatnonzero(self.rows & ~self.kinematic), strict=True):
+            f[i] *= 1 + gain
+        for entry, (i, j) in zip(linear.elements(), np.argwhere(self.linear), strict=True):
+            f[i] += entry * features[j]
+        for entry, i in zip(b.elements(), np.flatnonzero(self.rows), strict=True):
+            f[i] += entry
+        return function_of([x, u, p], *f)
+
+    def prior(self, slopes: Array, by_parameter: Array, action_scale: Array) -> Array:
+        """Return how large each entry of θ may plausibly become.
+
+        `slopes` is the size of each rate's slope in each scaled state and action, and
+        `by_parameter` of its slope in each parameter.
+        """
+        whole = np.linalg.norm(slopes, axis=1)
+        reach = np.max(by_parameter / np.maximum(whole, 1e-30)[:, None], axis=0, initial=1e-30)
+        named = [2.0 if self.values[index] else 0.2 / reach[index] for index in self.named]
+        # Few kinds of error happen at once, so all but the gains are expected to be small.
+        trust = np.where(self.kinematic, 0.1, 1.0)
+        slopes = np.hstack([slopes, np.outer(whole, np.full(len(self.speeds), 0.1))])
+        linear = trust[:, None] * (0.08 * slopes + 0.006 * whole[:, None])
+        gains = np.repeat([1.0, 0.35], self.sizes[1:3])
+        offsets = 0.015 * trust * whole
+        residual = np.hstack([gains, 0.06 * action_scale, linear[self.linear], offsets[self.rows]])
+        return np.hstack([named, residual * (BESIDE_NAMED if self.named else 1)])
