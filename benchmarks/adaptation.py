@@ -110,7 +110,7 @@ def _pole(variant: dict[str, object], seed: int) -> tuple[int, float, float]:
 
 
 def pole(pool: Executor, seeds: range) -> None:
-    """The pole grows 2.5 times. Cost is against IPOPT, or with noise against LQR for the new pole."""
+    """The pole grows 2.5 times. Cost is against IPOPT, or with noise against its own LQR."""
     print("LQR designed for the new pole recovers, in degrees:", _widest_angle(*_informed({})))
     for name, variant in VARIANTS.items():
         drops, excess, angles = zip(*pool.map(partial(_pole, variant), seeds), strict=True)
@@ -219,7 +219,8 @@ def faults(pool: Executor, seeds: range) -> None:
     for name in FAULTS:
         adaptive, frozen = zip(*pool.map(partial(_faulty, name), seeds), strict=True)
         print(
-            f"{name}, % above the optimum\n  adaptive: {_shown(adaptive)}\n  frozen: {_shown(frozen)}",
+            f"{name}, % above the optimum\n"
+            f"  adaptive: {_shown(adaptive)}\n  frozen: {_shown(frozen)}",
             flush=True,
         )
 

@@ -45,6 +45,8 @@ def test_the_integration_step_is_independent_of_the_period(mass, step, place):
         ({"plant.events": [{"time": 0.55, "disturbance": {"push": -3}}]}, -0.35),
         ({"plant.events": [{"time": 1.0, "state": {"speed": 9}}]}, 9),
         ({"plant.events": [{"time": 0, "state": {"speed": 2}}]}, 3),
+        ({"plant.events": [{"time": 0.5, "actuator": {"push": -0.5}}]}, 0.25),
+        ({"plant.events": [{"time": 0, "disturbance": {"push": 1}, "over": 1}]}, 1.55),
         ({"actions.push.rate_limit": 2.5}, 0.85),
         ({"actions.push.limits": [-1, 0.5]}, 0.5),
     ],

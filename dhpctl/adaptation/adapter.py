@@ -1,7 +1,7 @@
 """Keeping the controller right for the plant as it is now.
 
 The observer corrects the model every period. When that has moved, the fast layer solves for the
-steady state and the Riccati gain again. Once it has settled, the slow layer trains a new actor on it.
+steady state and the Riccati gain again. Once it has settled, the slow layer trains a new actor.
 """
 
 import logging
@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from dhpctl.adaptation.estimation import Design, Estimation
+from dhpctl.adaptation.anchor import Design
+from dhpctl.adaptation.estimation import Estimation
 from dhpctl.adaptation.jobs import Job, check_wanted
 from dhpctl.adaptation.observer import CHANGED, Observer
 from dhpctl.adaptation.pilot import Actor, Pilot
@@ -19,6 +20,8 @@ from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import Local
 from dhpctl.learning.training import ROUNDS, Trainer
 
+#: A change may take this many designs in a row. After that they are this many periods apart.
+DESIGNS, APART = 100, 3
 #: An actor is retrained once its model is out by this share of any rate,
 MATERIAL = 0.05
 #: and the estimate has had this many periods to settle.
@@ -33,11 +36,13 @@ _one_at_a_time = threading.Lock()
 
 
 def retrained(graph: Graph, local: Local, live: Actor) -> Actor:
-    """Train on a corrected model, and return the better of that actor and `live`, for that model."""
+    """Train on a corrected model, and return the better there of that actor and `live`."""
     with _one_at_a_time:
         trainer = Trainer(graph, local)
-        training = trainer.train(sum(ROUNDS[:2]), check_wanted)
-        if not training.works or training.reached + training.crossed < 0.9:
+        training = trainer.train(ROUNDS[0], check_wanted)
+        if training.reached > 0:  # otherwise the estimate is too wild to spend more on
+            training = trainer.train(ROUNDS[1], check_wanted)
+        if training.works and training.reached + training.crossed < 0.9:
             trainer.train(ROUNDS[2], check_wanted)
         if trainer.advantage_over(live.weights, live.scale) > 0:
             live = live._replace(
@@ -61,6 +66,7 @@ class Adapter:
         self._previous: Actor | None = None
         self._due: float | None = None
         self._trained_at, self._swapped_at, self._spacing = -np.inf, 0.0, SPACING
+        self._designs_paid = 0.0  # the period up to which designs have been used
         self.busy = False
         #: How many changes were noticed, actors swapped in, and swaps undone.
         self.counts = {"changes": 0, "retrainings": 0, "rollbacks": 0}
@@ -79,7 +85,8 @@ class Adapter:
             _log.info("The plant differs from its model.")
             self.counts["changes"] += 1
             self._previous = None
-        if news and not self._designing:
+        if news and not self._designing and self._designs_paid < self._now + DESIGNS * APART:
+            self._designs_paid = max(self._designs_paid, self._now) + APART
             self._start_design(self._background)
             self._schedule()
         self._finish_design()
@@ -109,7 +116,7 @@ class Adapter:
     def _start_design(self, background: bool) -> None:
         parameters = self._observer.designed[:] = self._observer.parameters.copy()
         self._designing = Job(
-            partial(self._estimation.design, self._nominal, parameters), background
+            partial(self._estimation.anchoring.design, self._nominal, parameters), background
         )
 
     def _finish_design(self) -> None:

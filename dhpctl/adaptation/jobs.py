@@ -1,4 +1,4 @@
-"""Work that is done at once in lockstep, so that runs repeat, and beside the replies in real time."""
+"""Work done at once in lockstep, so that runs repeat, and beside the replies in real time."""
 
 import logging
 import threading
@@ -21,7 +21,7 @@ def check_wanted(*_: object) -> None:
 
 
 class Job(Generic[Result]):
-    """Runs `work`. Once `done`, `result` is its result, or None if the model was too wild for it."""
+    """Runs `work`. Once `done`, `result` is its result, or None if it failed."""
 
     def __init__(self, work: Callable[[], Result], background: bool) -> None:
         self.done = False
@@ -35,7 +35,11 @@ class Job(Generic[Result]):
         try:
             with np.errstate(all="ignore"):
                 self.result = work()
-        except (Abandoned, np.linalg.LinAlgError, ArithmeticError) as error:
-            logging.getLogger("dhpctl").debug("A job ended early: %r", error)
+        except Abandoned:
+            pass
+        except Exception as error:  # control must go on, whatever the estimate has become
+            logging.getLogger("dhpctl").warning(
+                "Could not design for the corrected model: %r", error
+            )
         finally:
             self.done = True

@@ -1,7 +1,7 @@
 """An extended Kalman filter on the plant's state and the model's correction θ.
 
 θ sleeps at zero, costing nothing and changing nothing, until the monitor finds that the model is
-wrong. Each such finding restores θ's uncertainty to its prior. Covariances are in half-ranges for
+wrong. Each such finding raises θ's uncertainty again. Covariances are in half-ranges for
 the state, and in prior standard deviations for θ.
 """
 
@@ -18,12 +18,13 @@ from dhpctl.native.compiler import call
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import row
 
-
 #: θ acts nonlinearly, so one sample must not settle it. This share of the uncertainty that it
 #: puts into a prediction is counted again as noise.
 HUMILITY = 1.0
 #: A prediction may be out by this share of its motion, without the model counting as wrong.
 SLACK = 0.02
+#: After a change, θ is doubted enough to explain innovations this many times larger in variance.
+EASE = 10.0
 
 
 class Sparse(NamedTuple):
@@ -199,8 +200,36 @@ def update(f: Filter, size: int) -> None:
 
 
 @kernel
-def doubt(f: Filter, first: int, last: int) -> None:
-    """Give entries `first` to `last` of the estimate their prior uncertainty."""
-    for i in range(first, last):
-        for j in range(len(f.covariance)):
-            row(f.covariance, i)[j] = row(f.covariance, j)[i] = 1.0 if i == j else 0.0
+def detach(f: Filter) -> None:
+    """Make the state independent of θ, so that it can be filtered alone."""
+    for i in range(len(f.state)):
+        for j in range(len(f.state), len(f.covariance)):
+            row(f.covariance, i)[j] = row(f.covariance, j)[i] = 0
+
+
+@kernel
+def doubt_state(f: Filter) -> None:
+    """Forget how well the state is known."""
+    detach(f)
+    for i in range(len(f.state)):
+        for j in range(len(f.state)):
+            row(f.covariance, i)[j] = i == j
+
+
+@kernel
+def doubt_theta(f: Filter) -> None:
+    """Move θ's covariance towards its prior, far enough to explain the innovations with ease.
+
+    A slight misfit thus leaves most of what was learned in place, and a gross one leaves none.
+    """
+    n, D, share = len(f.state), f.motion, 0.0
+    for i in range(n):
+        reach = 1e-30
+        for k in range(len(D.rows)):
+            if D.rows[k] == i and D.columns[k] >= n:
+                reach += (f.substeps * D.values[k]) ** 2
+        missed = 1.0 if f.source[i] < 0 else innovation(f, f.source[i])
+        share = max(share, min(EASE * missed * missed / reach, 1))
+    for i in range(n, len(f.covariance)):
+        for j in range(n, len(f.covariance)):
+            row(f.covariance, i)[j] += share * ((i == j) - row(f.covariance, i)[j])

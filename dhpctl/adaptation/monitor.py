@@ -2,7 +2,7 @@
 
 Noise jumps about from one period to the next; a model's error persists. So the noise's size comes
 from differences of innovations, its split between sensors and process from their correlation,
-and a change from their sum: by Page's CUSUM test if it is sudden, and by a long mean if it is slight.
+and a change from their sum: by Page's CUSUM test if sudden, and by a long mean if slight.
 """
 
 import math
@@ -23,33 +23,35 @@ MEMORY, OFFSET = 200.0, 0.3
 CAUTION = 1.3
 #: Process noise is lowered until innovations are this correlated: it blunts the tests.
 LEAN = 0.08
+#: Noise beyond this share of a half-range is taken for a broken sensor.
+DEAFENING = 0.2
 #: Periods spent measuring noise before any change is declared.
 WARM_UP = 8
-#: A change within this many periods of the last suggests an error that θ cannot express.
-SOON = 400.0
 
-NOISE, SHAKE, FLOOR, QUANTUM, READING, INNOVATION, RISE, FALL, AGE, MEAN = range(10)
+NOISE, SHAKE, FLOOR, QUANTUM, READING, INNOVATION, RISE, FALL, AGE, MEAN, ROUGH = range(11)
 
 
 class Monitor(NamedTuple):
     """A row of `channels` for each observation, in half-ranges, with the columns named above.
 
     NOISE is the sensor's standard deviation and SHAKE is the process noise's as a multiple of
-    that. FLOOR is more process noise, for errors that keep coming back. QUANTUM is the smallest
-    change yet seen. READING and INNOVATION are the last. RISE and FALL are CUSUM's sums, AGE is
-    the periods since both were zero, and MEAN is the long mean.
+    that. FLOOR is more process noise: it starts at ROUGH after a change, and fades as the model
+    proves exact. QUANTUM is the smallest change yet seen. READING and INNOVATION are the last.
+    RISE and FALL are CUSUM's sums, AGE is the periods since both were zero, and MEAN is the long
+    mean.
     """
 
     channels: Array
     least: float  # sensor noise
-    periods: Array  # watched so far, and at the last change
+    periods: Array  # watched so far
 
 
-def monitor(observations: int, least: float) -> Monitor:
+def monitor(rough: Array, least: float) -> Monitor:
     """Return a monitor that expects noise of both kinds, of 1% of each half-range."""
-    channels = np.zeros((observations, 10))
+    channels = np.zeros((len(rough), 11))
+    channels[:, ROUGH] = rough
     channels[:, [NOISE, SHAKE, QUANTUM]] = 0.01, 1, 1
-    return Monitor(channels, least, np.array([0, -SOON]))
+    return Monitor(channels, least, np.zeros(1))
 
 
 @inline
@@ -82,16 +84,23 @@ def watch(m: Monitor, i: int, reading: float, innovation: float, expected: float
     channel[SHAKE] = min(
         max(channel[SHAKE] * math.exp(1.5 * pace * (correlation - LEAN)), 0.003), 3
     )
-    channel[FLOOR] *= 1 - 1 / (5 * SOON)
+    channel[FLOOR] *= 0.98 if abs(z) < 0.05 else 0.9995
     channel[READING], channel[INNOVATION] = reading, z
     channel[RISE] = max(channel[RISE] + z - ALLOWANCE, 0)
     channel[FALL] = max(channel[FALL] - z - ALLOWANCE, 0)
     channel[AGE] = channel[AGE] + 1 if max(channel[RISE], channel[FALL]) else 0
     channel[MEAN] += (z - channel[MEAN]) / MEMORY
     alarming = max(channel[RISE], channel[FALL]) > THRESHOLD or abs(channel[MEAN]) > OFFSET
-    if alarming and m.periods[0] < m.periods[1] + SOON:
-        channel[FLOOR] = min(max(channel[FLOOR], 2 * math.sqrt(expected)), abs(innovation))
     return bool(alarming and m.periods[0] >= WARM_UP)
+
+
+@inline
+def deafened(m: Monitor) -> bool:
+    """Return whether a sensor is too noisy to learn from, or to be worth smoothing."""
+    for i in range(len(m.channels)):  # noqa: SIM110 (numba has no generators)
+        if m.channels[i, NOISE] > DEAFENING:
+            return True
+    return False
 
 
 @inline
@@ -106,10 +115,11 @@ def calm(m: Monitor) -> bool:
 @inline
 def acknowledge(m: Monitor) -> int:
     """Begin the tests afresh, and return how many periods ago the change seems to have begun."""
-    age, m.periods[1] = 0.0, m.periods[0]
+    age = 0.0
     for i in range(len(m.channels)):
         channel = m.channels[i]
         if max(channel[RISE], channel[FALL]) > THRESHOLD:
             age = max(age, channel[AGE])
+        channel[FLOOR] = max(channel[FLOOR], channel[ROUGH] - channel[NOISE])
         channel[RISE] = channel[FALL] = channel[AGE] = channel[MEAN] = 0
     return int(age)

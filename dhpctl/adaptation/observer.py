@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dhpctl.adaptation import kalman, monitor
+from dhpctl.adaptation import kalman, monitor, rival
+from dhpctl.adaptation.anchor import Anchor, rebalance
 from dhpctl.adaptation.kalman import Filter
+from dhpctl.adaptation.rival import Rival
 from dhpctl.arrays import Array
-from dhpctl.native.compiler import call
 from dhpctl.native.kernels import entry, inline, kernel
 from dhpctl.native.packs import row
 
@@ -21,22 +22,6 @@ NEXT, AFTER_GAP, NEW_EPISODE = 0, 1, 2
 RECENT = 24
 
 
-class Anchor(NamedTuple):
-    """Keeps the steady point z = [x; u] true as the model changes, by a Newton step each period.
-
-    That is the integral action, and the feed-forward of inputs. z stays between `low` and `high`,
-    so nothing winds up. It lies in the constants at `at`.
-    """
-
-    imbalance: int  # z, nominal z -> what should be zero
-    nominal: Array
-    newton: Array  # from the imbalance to the change in z
-    low: Array
-    high: Array
-    at: int
-    work: Array
-
-
 class Observer(NamedTuple):
     """A filter, and how it is joined to the plant and the policy.
 
@@ -46,6 +31,7 @@ class Observer(NamedTuple):
 
     filter: Filter
     anchor: Anchor
+    rival: Rival
     measured: Array  # the observations, then the inputs
     applied: Array  # the action over the last period
     estimate: Array  # what the policy reads
@@ -67,6 +53,7 @@ def observe(o: Observer, learn: bool) -> int:
     for value in o.measured:
         if not math.isfinite(value):
             return REFUSED
+    learn = learn and not monitor.deafened(f.monitor)
     news = _filter(o, learn)
     # Measured states are smoothed only while the model is predicting them well.
     filtered = o.hidden or (learn and o.run[0] > RECENT and monitor.calm(f.monitor))
@@ -74,7 +61,7 @@ def observe(o: Observer, learn: bool) -> int:
         o.estimate[i] = f.state[i] if filtered else o.measured[f.source[i]]
     if o.awake[0] or len(o.measured) > len(f.observed_scale):
         _publish(o, o.measured)
-        _rebalance(o.anchor, f.constants)
+        rebalance(o.anchor, f.constants)
         for i in range(len(o.parameters)):
             if abs(o.parameters[i] - o.designed[i]) * o.touchiness[i] > 1:
                 news |= MOVED
@@ -85,7 +72,12 @@ def observe(o: Observer, learn: bool) -> int:
 def _filter(o: Observer, learn: bool) -> int:
     f, n, everything = o.filter, len(o.filter.state), len(o.filter.covariance)
     size = everything if learn and o.awake[0] else n
+    if o.awake[0] and not learn:
+        kalman.detach(f)
     sound, changed = o.follows[0] == NEXT, False
+    contested = sound and size > n
+    if contested:
+        rival.predict(o.rival, f, o.applied, len(o.parameters) - len(o.prior))
     if sound:
         kalman.predict(f, o.applied, size)
     for i in range(n):
@@ -97,15 +89,22 @@ def _filter(o: Observer, learn: bool) -> int:
     kalman.measure(f, o.measured)
     if sound:
         sound, changed = _watch(o, size)
+    if contested:
+        rival.judge(o.rival, f, o.measured)
+        if o.rival.lead[0] >= (1 if changed else rival.LEAD):
+            rival.take_over(o.rival, f)
+            _publish(o, o.measured)
+            sound = False
     _remember(o, sound)
     back = monitor.acknowledge(f.monitor) if changed else 0
     if changed and learn:
         o.awake[0] = 1
-        kalman.doubt(f, 0, everything)
+        kalman.doubt_theta(f)
+        kalman.doubt_state(f)
         _replay(o, min(back, o.run[0] - 1, RECENT - 1))
         return CHANGED
     if changed or not sound:  # believe the sensors, and learn nothing from this pair
-        kalman.doubt(f, 0, n)
+        kalman.doubt_state(f)
         size = n
     kalman.update(f, size)
     return 0
@@ -117,7 +116,7 @@ def _watch(o: Observer, size: int) -> tuple[bool, bool]:
     f, plausible, changed = o.filter, True, False
     for i in range(len(f.observed_scale)):
         innovation, expected = kalman.innovation(f, i), kalman.spread(f, i, size)
-        plausible &= innovation * innovation < monitor.SURPRISE**2 * expected
+        plausible &= innovation * innovation < min(monitor.SURPRISE**2 * expected, 1)
         if math.isfinite(innovation + expected):
             reading = o.measured[i] / f.observed_scale[i]
             changed |= monitor.watch(f.monitor, i, reading, innovation, expected)
@@ -135,7 +134,7 @@ def _remember(o: Observer, sound: bool) -> None:
 
 @inline
 def _replay(o: Observer, periods: int) -> None:
-    """Filter the last `periods` again, now with θ in doubt: they hold the first news of a change."""
+    """Filter the last `periods` again with θ in doubt: they hold the first news of a change."""
     f = o.filter
     for back in range(periods, -1, -1):
         line = o.recent[(o.run[0] - back) % RECENT]
@@ -158,15 +157,3 @@ def _publish(o: Observer, measured: Array) -> None:
         o.parameters[first + i] = o.prior[i] * o.filter.theta[i]
     for i in range(first - inputs, first + len(o.prior) * o.awake[0]):
         row(o.filter.constants, 0)[i] = o.parameters[i]
-
-
-@inline
-def _rebalance(anchor: Anchor, constants: Array) -> None:
-    z, work = constants[0, anchor.at :], row(anchor.work, 0)
-    call(anchor.imbalance, row(z, 0), row(anchor.nominal, 0), work, row(constants, 0), work)
-    for i in range(len(anchor.nominal)):
-        moved = z[i]
-        for j in range(len(anchor.work)):
-            moved -= row(anchor.newton, i)[j] * work[j]
-        if math.isfinite(moved):
-            z[i] = min(max(moved, anchor.low[i]), anchor.high[i])

@@ -58,7 +58,7 @@ class Pilot:
     def install(self, actor: Actor) -> None:
         """Swap in another actor, whole."""
         for live, new in zip(self.actor, actor, strict=True):
-            live[:] = new
+            np.copyto(live, new)  # type: ignore[arg-type]
         self.aim(self.local)
 
     def copy(self) -> Actor:

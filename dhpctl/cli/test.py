@@ -19,7 +19,7 @@ KINDS = ("adaptive", "frozen", "lqr")
 
 
 def test(scenario: Scenario, as_json: bool) -> None:
-    """Run every seed in lockstep and print the results. Raises `RunError` if an expectation fails."""
+    """Run every seed and print the results. Raises `RunError` if an expectation fails."""
     expect, rows = scenario.test, []
     if expect.recovery and not scenario.plant.events:
         raise scenario.error(
@@ -75,7 +75,8 @@ def _unmet(expect: Expectations, row: dict[str, Any]) -> Iterator[str]:
     # A failure cuts an episode's cost short, so fewer failures is better whatever the cost.
     dearer = expect.cost_ratio and ours["cost"] > expect.cost_ratio * frozen["cost"]
     if dearer and ours["failures"] >= frozen["failures"]:
-        yield f"cost {ours['cost']:.5g}, and at most {expect.cost_ratio:g} times the frozen {frozen['cost']:.5g} expected"
+        ratio = ours["cost"] / frozen["cost"]
+        yield f"cost {ratio:.3g} times the frozen, and at most {expect.cost_ratio:g} expected"
 
 
 def _seconds(recovery: float | None) -> str:

@@ -80,9 +80,8 @@ def read(path: Path) -> Checkpoint:
                 index, name = key.split("/")
                 groups[int(index)][name] = archive[key]
         scenario = validate(header["scenario"], Origin(str(path)))
-        model = Equations(
-            *(replay(Program(*header[key])) for key in ("model", "output")), header["parameters"]
-        )
+        function, output = (replay(Program(*header[key])) for key in ("model", "output"))
+        model = Equations(function, output, header["parameters"])
         problem = Problem(scenario, model, header["cost"] and replay(Program(*header["cost"])))
         training = header["training"] and Training(**header["training"])
         return Checkpoint(

@@ -67,7 +67,7 @@ class Controller(Loop):
 
     @property
     def adaptation(self) -> dict[str, object]:
-        """Whether the model has been corrected, the named parameters' estimates, and some counts."""
+        """Whether the model has been corrected, the named parameters' estimates, and counts."""
         problem = self._engine.problem
         if not (self._adapter and problem.correction):
             return {}

@@ -104,7 +104,7 @@ class Loop:
         makes the next observation begin a new episode.
         """
         self._receive(observation)
-        if target:
+        if target is not None:
             self.retarget(target)
         if applied is not None:
             self._note(applied)
@@ -139,6 +139,8 @@ class Loop:
 
     def retarget(self, target: Mapping[str, float]) -> None:
         """Change targets by name. Raises `InputError`, changing nothing, if they cannot be held."""
+        if not isinstance(target, Mapping):
+            raise InputError("`target` maps observations' names to values.")
         nominal = self._engine.problem.retarget(self._nominal, target)
         if nominal is not self._nominal:
             self._nominal = nominal

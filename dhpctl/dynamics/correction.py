@@ -5,7 +5,9 @@
 r changes the parameters named in `estimate`. The rest is a residual for whatever the equations
 miss: g for inertia, k and d for actuators, L for other forces, and b for constant
 disturbances. φ is the scaled state and action, with the sine of an angle that wraps,
-and then the rounded sign of each speed, for dry friction.
+and then the rounded sign of each speed, for dry friction. In a row that only says one state is
+another's rate, g instead adds that share of a period's change in the rate, which is how simulators'
+integrators differ.
 """
 
 from typing import NamedTuple
@@ -54,10 +56,9 @@ class Correction(NamedTuple):
     def sizes(self) -> list[int]:
         """The lengths of r, g, k, d, L and b."""
         m = self.linear.shape[1] - len(self.rows) - len(self.speeds)
-        gains = self.rows & ~self.kinematic
         return [
             len(self.named),
-            int(gains.sum()),
+            int(self.rows.sum()),
             m,
             m,
             int(self.linear.sum()),
@@ -69,6 +70,14 @@ class Correction(NamedTuple):
         """Which entries of θ are in d or b."""
         return np.repeat([False, False, False, True, False, True], self.sizes)
 
+    @property
+    def friction(self) -> Flags:
+        """Which entries of θ are dry friction."""
+        friction = np.zeros(sum(self.sizes), dtype=bool)
+        dry = np.nonzero(self.linear)[1] >= self.linear.shape[1] - len(self.speeds)
+        friction[sum(self.sizes[:4]) + np.flatnonzero(dry)] = True
+        return friction
+
     def parameters(self, p: ca.SX) -> ca.SX:
         """Return the model's own parameters from [p; θ]. One that is 0 moves by adding."""
         own = p[: len(self.values)] if len(self.values) else ca.SX(0, 1)
@@ -76,7 +85,9 @@ class Correction(NamedTuple):
             own[index] = own[index] * ca.exp(p[at]) if self.values[index] else own[index] + p[at]
         return own
 
-    def applied(self, rate: ca.Function, states: Signals, limits: Array) -> ca.Function:
+    def applied(
+        self, rate: ca.Function, states: Signals, limits: Array, period: float
+    ) -> ca.Function:
         """Return `rate` as a function of (x, u, [p; θ])."""
         x, u, _ = rate.sx_in()
         p = ca.SX.sym("p", len(self.values) + sum(self.sizes))
@@ -91,11 +102,13 @@ class Correction(NamedTuple):
         ]
         features += ((u - resting(limits)) / (np.ptp(limits, axis=0) / 2)).elements()
         features += [x[i] / ca.sqrt(x[i] ** 2 + (SLIP * states.scale[i]) ** 2) for i in self.speeds]
-        for gain, i in zip(g.elements(), np.flatnonzero(self.rows & ~self.kinematic), strict=True):
-            f[i] *= 1 + gain
+        gains = dict(zip(np.flatnonzero(self.rows).tolist(), g.elements(), strict=True))
+        rates = ca.vertcat(*f)
+        for i, gain in gains.items():
+            f[i] += gain * (period * ca.jtimes(f[i], x, rates) if self.kinematic[i] else f[i])
         for entry, (i, j) in zip(linear.elements(), np.argwhere(self.linear), strict=True):
             f[i] += entry * features[j]
-        for entry, i in zip(b.elements(), np.flatnonzero(self.rows), strict=True):
+        for entry, i in zip(b.elements(), np.flatnonzero(self.rows).tolist(), strict=True):
             f[i] += entry
         return function_of([x, u, p], *f)
 
@@ -110,9 +123,11 @@ class Correction(NamedTuple):
         named = [2.0 if self.values[index] else 0.2 / reach[index] for index in self.named]
         # Few kinds of error happen at once, so all but the gains are expected to be small.
         trust = np.where(self.kinematic, 0.1, 1.0)
-        slopes = np.hstack([slopes, np.outer(whole, np.full(len(self.speeds), 0.1))])
+        slopes = np.hstack([slopes, np.outer(whole, np.full(len(self.speeds), 0.2))])
         linear = trust[:, None] * (0.08 * slopes + 0.006 * whole[:, None])
-        gains = np.repeat([1.0, 0.35], self.sizes[1:3])
+        gains = np.hstack(
+            [np.where(self.kinematic, 0.3, 1.0)[self.rows], np.full(self.sizes[2], 0.7)]
+        )
         offsets = 0.015 * trust * whole
-        residual = np.hstack([gains, 0.06 * action_scale, linear[self.linear], offsets[self.rows]])
+        residual = np.hstack([gains, 0.2 * action_scale, linear[self.linear], offsets[self.rows]])
         return np.hstack([named, residual * (BESIDE_NAMED if self.named else 1)])

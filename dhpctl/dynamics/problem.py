@@ -156,8 +156,9 @@ class Problem:
         own = p
         if self.learner.method == "vgl":
             named = [list(model.parameters).index(name) for name in dict.fromkeys(section.estimate)]
+            period = 1 if self.discrete else self.scenario.period
             self.correction = Correction.of(self.rate, model.values, named, self.relevant)
-            self.rate = self.correction.applied(self.rate, self.states, self.limits)
+            self.rate = self.correction.applied(self.rate, self.states, self.limits, period)
             x, u, p = self.rate.sx_in()
             own = self.correction.parameters(p)
         self.values: Array = np.hstack([model.values, np.zeros(p.numel() - len(model.values))])

@@ -15,9 +15,9 @@ import numpy as np
 
 from dhpctl.arrays import Array
 from dhpctl.dynamics.problem import Problem
-from dhpctl.dynamics.steady import Steady
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.riccati import Linear
+from dhpctl.dynamics.steady import Steady
 from dhpctl.native.compiler import Compiled, Routine, compile_routines
 
 #: Within about this distance of the steady state, in half-ranges, the Riccati solution

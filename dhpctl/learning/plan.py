@@ -6,8 +6,8 @@ import numpy as np
 
 from dhpctl.arrays import Array
 from dhpctl.dynamics import riccati
-from dhpctl.dynamics.steady import Steady
 from dhpctl.dynamics.riccati import Linear
+from dhpctl.dynamics.steady import Steady
 from dhpctl.learning.graph import Graph, Settings
 
 #: Undiscounted to within rounding, yet finite for a mode that neither grows nor can be steered.

@@ -1,0 +1,214 @@
+"""Following a plant that is not, or is no longer, what the model says."""
+
+import json
+
+import numpy as np
+import pytest
+
+import dhpctl
+from benchmarks.adaptation import HIDDEN, KNOCK, NOISE, UNNAMED, longer_pole
+from benchmarks.optimum import Task
+from dhpctl.dynamics.problem import Problem
+from dhpctl.plant_sim.simulation import Simulation
+from tests.conftest import SCENARIO, command
+
+CALM = {"plant.events": [], "duration": 30, "plant.episode": 10}
+
+
+def trained(source, overrides):
+    controller = dhpctl.Controller(dhpctl.load_scenario(source, overrides))
+    controller.train(400)
+    return controller
+
+
+@pytest.fixture(scope="module")
+def cartpole():
+    return trained("cartpole-pole", UNNAMED)
+
+
+def run(controller, overrides, adapt=True, source="cartpole-pole"):
+    """Return a copy of the controller after a run, and the episodes."""
+    controller = controller.fork()
+    controller.adapt = adapt
+    simulation = Simulation(Problem.of(dhpctl.load_scenario(source, overrides)))
+    return controller, simulation.run(controller.reply)
+
+
+def failures(episodes):
+    return sum(episode.failed for episode in episodes)
+
+
+def cost(episodes):
+    return sum(episode.cost for episode in episodes)
+
+
+@pytest.mark.parametrize("variant", [{}, UNNAMED, NOISE], ids=["named", "unnamed", "noisy"])
+def test_a_longer_pole_is_held_and_then_recovered_from_where_its_own_lqr_drops(variant):
+    controller, change = trained("cartpole-pole", variant), variant | longer_pole(2.5)
+    assert failures(run(controller, change, adapt=False)[1])
+    adapted, episodes = run(controller, change)
+    assert not failures(episodes)
+    if variant is not UNNAMED:
+        assert adapted.adaptation["estimates"]["length"] == pytest.approx(1.25, rel=0.15)
+    truth = {"model.parameters": {"length": 1.25, "mass": 0.25}, "duration": 9}
+    problem = Problem.of(dhpctl.load_scenario("cartpole-pole", truth))
+    task, lqr = Task(problem), dhpctl.Controller(problem)
+    far, near = np.array([0, 0, np.radians(26), 0]), np.array([0, 0, KNOCK, 0])
+    assert task.follow(adapted.act, far).cost < task.follow(lqr.act, far).cost == np.inf
+    path = task.follow(adapted.act, near)
+    assert path.cost < 1.05 * task.optimum(near, [path]) < np.inf
+
+
+def test_a_pendulum_of_twice_the_mass_is_swung_up_again():
+    change = {"duration": 50, "plant.episode": 25, "plant.start": {"angle": 3.1}}
+    change["plant.events"] = [{"time": 10, "parameters": {"mass": 2}}]
+    controller = trained("pendulum", {})
+    adaptive, frozen = (run(controller, change, on, "pendulum")[1][1] for on in (True, False))
+    assert abs(np.sin(adaptive.last[0] / 2)) < 0.01
+    assert adaptive.cost < frozen.cost
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"disturbance": {"force": 3}}, {"bias": {"angle": 0.05}}, {"actuator": {"force": -1}}],
+    ids=["disturbance", "sensor bias", "reversal"],
+)
+def test_a_lasting_fault_leaves_no_steady_error(cartpole, fault):
+    change = {"duration": 40, "plant.events": [{"time": 2, **fault}]}
+    [episode], frozen = run(cartpole, change)[1], run(cartpole, change, adapt=False)[1]
+    assert not episode.failed
+    assert abs(episode.last[0]) < 0.002
+    assert failures(frozen) or abs(frozen[0].last[0]) > 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dry_friction_which_can_look_like_a_dead_actuator_does_no_harm(cartpole, seed):
+    rough = CALM | {"plant.parameters.cart_friction": 1.0, "seed": seed}
+    assert not failures(run(cartpole, rough)[1])
+
+
+@pytest.mark.parametrize(
+    "imperfection",
+    [
+        {},
+        NOISE,
+        {"plant.action_noise.force": 1.5},
+        {"plant.quantisation": {"position": 0.005, "angle": 0.003}},
+        {"plant.episode": 0.08},
+        {"plant.events": [{"time": 5, "state": {"angle": 0.2}}]},
+    ],
+    ids=["exact", "sensor noise", "process noise", "rounding", "constant resets", "a knock"],
+)
+def test_an_unchanged_plant_is_not_taken_for_a_changed_one(cartpole, imperfection):
+    controller, episodes = run(cartpole, CALM | imperfection)
+    assert not controller.adaptation["corrected"]
+    assert cost(episodes) <= 1.01 * cost(run(cartpole, CALM | imperfection, adapt=False)[1])
+
+
+def test_gaps_and_overridden_actions_teach_nothing_false(cartpole):
+    controller, steps = cartpole.fork(), iter(range(10**6))
+    simulation = Simulation(Problem.of(dhpctl.load_scenario("cartpole-pole", CALM)))
+
+    def control(*state):
+        step = next(steps)
+        if step % 7 == 3 and not state[3]:
+            return controller.skip(1)
+        action = controller.reply(*state)
+        return None if step % 7 == 5 else action  # too late: the plant holds, and says so
+
+    assert not failures(simulation.run(control))
+    assert not controller.adaptation["corrected"]
+
+
+def test_nonsense_does_no_lasting_harm(cartpole):
+    controller, rng = cartpole.fork(), np.random.default_rng(0)
+    for size in (1, 1e3, 1e300):
+        assert all(abs(controller.step(each)[0]) <= 10 for each in rng.normal(0, size, (60, 4)))
+    controller.reset()
+    episodes = run(controller, CALM)[1]
+    assert not failures(episodes)
+    assert episodes[-1].cost == pytest.approx(run(cartpole, CALM)[1][-1].cost, rel=0.1)
+
+
+def test_a_new_actor_that_fails_on_the_plant_is_rolled_back(cartpole):
+    controller = cartpole.fork()
+    simulation = Simulation(Problem.of(dhpctl.load_scenario("cartpole-pole", longer_pole(2.5))))
+
+    def until_swapped(*state):
+        before = controller.snapshot({}).learned["actor"]
+        action = controller.reply(*state)
+        if controller.adaptation["retrainings"]:
+            assert (controller.snapshot({}).learned["actor"] != before).any()
+            controller.skip(1)
+            controller.step([0, 0, 1.3, 0], end="failed")
+            assert (controller.snapshot({}).learned["actor"] == before).all()
+            raise InterruptedError
+        return action
+
+    with pytest.raises(InterruptedError):
+        simulation.run(until_swapped)
+    assert controller.adaptation["rollbacks"] == 1
+
+
+def test_what_was_adapted_repeats_and_survives_a_checkpoint(cartpole, tmp_path):
+    (adapted, first), (_, again) = (run(cartpole, longer_pole(2.5)) for _ in range(2))
+    assert first == again
+    adapted.save(tmp_path / "saved")
+    loaded = dhpctl.Controller.load(tmp_path / "saved")
+    for state in np.random.default_rng(0).uniform(-0.1, 0.1, (10, 4)):
+        assert loaded.act(state) == pytest.approx(adapted.act(state), abs=0.3)
+    assert loaded.act([0, 0, 0.05, 0]) > 1.3 * cartpole.act([0, 0, 0.05, 0])
+
+
+def test_the_pole_is_balanced_from_noisy_position_and_angle_alone():
+    settings = HIDDEN | CALM | {"plant.start": {"position": [-1, 1], "angle": [-0.2, 0.2]}}
+    episodes = run(trained("cartpole-pole", settings), settings)[1]
+    assert not failures(episodes)
+    assert np.abs([episode.last[::2] for episode in episodes]).max() < 0.05
+
+
+def test_an_output_function_gives_the_observation_its_target(mass):
+    scenario = SCENARIO.replace("  speed: {range: [-1, 1], weight: 0.1}\n", "")
+    model = """
+    def dynamics(x, u, p):
+        return [x[1], u[0]]
+    def sensor(x, p):
+        return [np.tanh(2 * x[0])]
+    """
+    settings = {"model.output": "plant.py:sensor", "observations.place.target": 0.5}
+    settings["model.states"] = {"x": {"range": [-0.8, 0.8]}, "v": {"range": [-1, 1]}}
+    problem = Problem.of(mass(settings | {"plant.start.x": -0.3}, scenario=scenario, model=model))
+    controller = dhpctl.Controller(problem)
+    controller.train(400)
+    [episode] = Simulation(problem).run(controller.reply)
+    assert episode.last == pytest.approx([np.arctanh(0.5) / 2, 0], abs=1e-4)
+
+
+def test_a_measured_input_is_fed_forward_before_it_moves_the_plant(mass):
+    model = "def dynamics(x, u, p):\n    return [x[1], u[0] - p['wind']]"
+    settings = {"inputs.wind.range": [-0.8, 0.8], "adapt": False, "plant.start.place": 0}
+    settings["plant.events"] = [{"time": 1, "inputs": {"wind": 0.7}, "over": 2}]
+    problem = Problem.of(mass(settings, model=model))
+    controller, places = dhpctl.Controller(problem), []
+    Simulation(problem).run(lambda *state: places.append(state[0][0]) or controller.reply(*state))
+    assert np.abs(places).max() < 1e-5
+    assert controller.act([0, 0, -0.4]) == pytest.approx([-0.4], abs=1e-5)
+
+
+def test_the_pole_test_passes_and_an_unmet_expectation_is_exit_1():
+    quick = "test", "cartpole-pole", "--set=test.seeds=1", "--set=learner.max_updates=400"
+    passing = command(*quick, "--json")
+    [row] = json.loads(passing.stdout)["seeds"]
+    assert (passing.returncode, row["adaptive"]["failures"]) == (0, 0)
+    assert min(row["frozen"]["failures"], row["lqr"]["failures"]) > 0
+    failing = command(*quick, "--set=test.recovery=0.1", "--set=test.cost=1")
+    assert failing.returncode == 1
+    assert "at most 0.1 s expected" in failing.stderr
+    assert "at most 1 expected" in failing.stderr
+
+
+def test_in_real_time_the_change_is_survived_while_learning_goes_on_beside_the_replies():
+    change = longer_pole(2.5) | {"duration": 8, "clock": "realtime", "learner.max_updates": 400}
+    settings = [f"--set={key}={json.dumps(value)}" for key, value in change.items()]
+    result = json.loads(command("run", "cartpole-pole", "--json", *settings).stdout)
+    assert result["failures"] == 0 < result["lqr"]["failures"]
