@@ -48,6 +48,6 @@ def test_the_python_page_runs(tmp_path):
 
 
 def test_the_reference_names_every_key():
-    page = (ROOT / "docs" / "scenarios.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("scenarios.md", "adaptation.md"))
     keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
     assert not {key for key in keys if f"`{key}`" not in page}
