@@ -120,6 +120,16 @@ def test_gaps_and_overridden_actions_teach_nothing_false(cartpole):
     assert not controller.adaptation["corrected"]
 
 
+@pytest.mark.parametrize("noise", [{}, NOISE], ids=["exact", "noisy"])
+def test_what_was_learned_outlasts_a_long_rest(cartpole, noise):
+    step = {"duration": 10, "plant.parameters": {"length": 1.25, "mass": 0.25}, "plant.start": {}}
+    step |= {"plant.events": [{"time": 0, "target": {"position": 1}}]}
+    adapted = run(cartpole, longer_pole(2.5) | noise)[0]
+    rested = run(adapted, step | noise | {"plant.events": [], "duration": 2000})[0]
+    before, after = (cost(run(each, step | noise)[1]) for each in (adapted, rested))
+    assert after < 1.05 * before
+
+
 def test_nonsense_does_no_lasting_harm(cartpole):
     controller, rng = cartpole.fork(), np.random.default_rng(0)
     for size in (1, 1e3, 1e300):

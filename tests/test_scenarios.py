@@ -55,6 +55,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("period: 0.1", "", ["period", "required"]),
         ("weight: 0.1}", "weight: 0,1}", ["line 4", "point, not a comma"]),
         ("weight: 0.1}", "weight:0.1}", ["line 4", "space after the colon"]),
+        ("period: ", "period:\xa0", ["Line 1", "non-breaking space"]),
         ("  speed", "\tspeed", ["line 4", "tab"]),
         ("weight: 0.1}", "weight: 0.1", ["line 4", "brackets"]),
         ("weight: 1,", "weight: 1, target: 3,", ["line 3", "outside the range"]),

@@ -82,8 +82,9 @@ class Adapter:
     def attend(self, news: int, learn: bool) -> None:
         """Start whatever the news calls for, and put finished work to use."""
         if news & CHANGED:
-            _log.info("The plant differs from its model.")
-            self.counts["changes"] += 1
+            count = self.counts["changes"] = self.counts["changes"] + 1
+            if count.bit_count() == 1:  # a flood of these could block on a full pipe
+                _log.info("The plant differs from its model (change %d).", count)
             self._previous = None
         if news and not self._designing and self._designs_paid < self._now + DESIGNS * APART:
             self._designs_paid = max(self._designs_paid, self._now) + APART

@@ -19,8 +19,9 @@ PRECISION = 1e-3
 #: Just after a change, it is trusted only to this share. Small signals from exact sensors would
 #: otherwise settle θ wrongly: a stuck mechanism seems to show that its actuators do nothing.
 ROUGH = 0.05
-#: The variance that an entry of θ gains each period, as a share of its prior's.
-OFFSET_WANDER, GAIN_WANDER = 1e-5, 1e-6
+#: The variance that an offset gains each period, as a share of its prior's. Gains get none:
+#: with any more, noise walks them away during a long rest.
+WANDER = 1e-7
 POINTS = 32
 
 
@@ -93,7 +94,6 @@ class Estimation:
         source, rough = np.full(n, -1), np.zeros(observed)
         for observation, state in problem.direct.items():
             source[state], rough[observation] = observation, ROUGH * travel[state]
-        wander = np.where(self._offsets, OFFSET_WANDER, GAIN_WANDER)
         motion, sensing = (
             Sparse(address, rows, columns, np.zeros(len(rows) + observed))
             for address, (rows, columns) in zip(self._code.addresses, self._places, strict=True)
@@ -109,7 +109,7 @@ class Estimation:
             scale=problem.states.scale,
             observed_scale=problem.observed.scale,
             source=source,
-            wander=np.hstack([(PRECISION * travel) ** 2, wander]),
+            wander=np.hstack([(PRECISION * travel) ** 2, WANDER * self._offsets]),
             bound=np.where(np.arange(count) < len(set(model.estimate)), 2.5, 200.0),
             monitor=monitor(rough, 0.3 * PRECISION * float(travel.min())),
             state=problem.steady.state.copy(),

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from functools import cache
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -18,6 +19,11 @@ def check_wanted(*_: object) -> None:
     """End a long job if the program is waiting to exit."""
     if not threading.main_thread().is_alive():
         raise Abandoned
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    logging.getLogger("dhpctl").warning("Could not design for a corrected model (%s).", cause)
 
 
 class Job(Generic[Result]):
@@ -38,8 +44,6 @@ class Job(Generic[Result]):
         except Abandoned:
             pass
         except Exception as error:  # control must go on, whatever the estimate has become
-            logging.getLogger("dhpctl").warning(
-                "Could not design for the corrected model: %r", error
-            )
+            _warn_once(type(error).__name__)
         finally:
             self.done = True

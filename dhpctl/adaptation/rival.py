@@ -18,6 +18,8 @@ from dhpctl.native.packs import row
 
 #: The rival wins with this lead, or with any lead at the moment that a change is found.
 LEAD = 8
+#: Errors of under this many times the model's precision say nothing: at rest, any model fits.
+TRIFLE = 10
 
 
 class Rival(NamedTuple):
@@ -54,11 +56,13 @@ def judge(written: Rival, f: Filter, observation: Array) -> None:
     """Compare both predictions with what was observed."""
     x, sensed, first = row(written.state, 0), row(written.sensed, 0), len(f.sensing.rows)
     call(f.sensing.routine, x, row(observation, 0), x, row(written.constants, 0), sensed)
-    error = corrected = 0.0
+    error = corrected = trifle = 0.0
+    for i in range(len(f.state)):
+        trifle += TRIFLE**2 * f.wander[i]
     for i in range(len(f.observed_scale)):
         error += sensed[first + i] ** 2
         corrected += kalman.innovation(f, i) ** 2
-    written.lead[0] = max(written.lead[0] + (1 if 4 * error < corrected else -1), 0)
+    written.lead[0] = max(written.lead[0] + (1 if 4 * error + trifle < corrected else -1), 0)
 
 
 @kernel

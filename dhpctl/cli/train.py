@@ -1,11 +1,11 @@
 """`dhpctl train`, and the training that `serve` does first."""
 
-import zipfile
 from pathlib import Path
 
 from dhpctl.cli import files
 from dhpctl.cli.display import print_json, progress, tell
 from dhpctl.config.schema import Scenario
+from dhpctl.control import checkpoint
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError, RunError
@@ -23,7 +23,7 @@ def train(scenario: Scenario, out: Path, as_json: bool) -> None:
         )
     problem = Problem.of(scenario)
     files.check_writable(out)
-    if out.exists() and out.stat().st_size and not zipfile.is_zipfile(out):
+    if out.exists() and out.stat().st_size and not checkpoint.is_checkpoint(out):
         raise InputError(f"{out} exists and is not a checkpoint. Choose another name.")
     with progress(COMPILING):
         controller = Controller(problem)

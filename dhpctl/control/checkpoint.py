@@ -66,6 +66,14 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
         raise RunError(f"{path}: the checkpoint was not saved: {error.strerror}.") from None
 
 
+def is_checkpoint(path: Path) -> bool:
+    """Return whether a file at least looks like a checkpoint."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return "header.npy" in archive.namelist()
+
+
 def read(path: Path) -> Checkpoint:
     """Open a checkpoint. Raises `InputError` if it is not one, or is from a later version."""
     try:

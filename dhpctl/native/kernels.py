@@ -1,5 +1,6 @@
 """Compiling kernels, caching them on disk, and calling them from Python at little cost."""
 
+import fcntl
 import hashlib
 import os
 from collections.abc import Callable
@@ -60,5 +61,10 @@ def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def bind(function: Callable[..., Value], *examples: Any) -> Callable[..., Value]:
     """Compile an entry for arguments like `examples`, and return it without numba's type check."""
-    signature = tuple(numba.typeof(each) for each in examples)
-    return cast(Callable[..., Value], cast(Any, function).compile(signature))
+    dispatcher, signature = cast(Any, function), tuple(numba.typeof(each) for each in examples)
+    if signature not in dispatcher.overloads:
+        # Processes that fill the cache at the same moment can swap each other's entries.
+        with Path(__file__).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            dispatcher.compile(signature)
+    return cast(Callable[..., Value], dispatcher.overloads[signature].entry_point)

@@ -13,7 +13,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 
-from dhpctl.native.kernels import entry, intrinsic
+from dhpctl.native.kernels import bind, entry, intrinsic
 
 Value = TypeVar("Value", bound=tuple[Any, ...])
 
@@ -30,7 +30,7 @@ class _Address(int):
 def pin(value: Value) -> Value:
     """Return a stand-in for `value` that only kernels can read."""
     memory = np.zeros(_WORDS, dtype=np.int64)
-    _store(memory, value)
+    bind(_store, memory, value)(memory, value)
     address = _Address(memory.ctypes.data)
     address.kind, address.owned = _Pinned(numba.typeof(value)), (value, memory)
     return cast(Value, address)
