@@ -12,6 +12,7 @@ from dhpctl.errors import InputError, RunError
 if TYPE_CHECKING:
     from dhpctl.config.schema import Scenario
 
+#: The clients' default too. Importing theirs would load ZeroMQ and asyncio for `--help`.
 ENDPOINT = "tcp://127.0.0.1:5555"
 
 app = typer.Typer(

@@ -35,8 +35,6 @@ class Controller(Loop):
         super().__init__(engine)
         #: What the plant should apply with no controller: a number or "hold" for each action.
         self.safe = engine.safe
-        #: Whether `train` has anything to do.
-        self.trainable = engine.method == "vgl"
         #: How the latest training went.
         self.training: Training | None = None
 

@@ -34,6 +34,8 @@ class Loop:
         self.scenario = scenario = problem.scenario
         #: Whether `step` learns.
         self.adapt = scenario.adapt
+        #: Whether the actor is trained on the model, which `step` then also corrects.
+        self.trainable = engine.method == "vgl"
         if engine.method == "dhp":
             actor, critic = dhp.random_weights(graph, problem.learner, scenario.seed)
         elif engine.method == "vgl":
@@ -75,7 +77,6 @@ class Loop:
             }
             if problem.indirect:
                 self._aim()
-        self._corrects, self._fresh = engine.method == "vgl", True
         self.reset()
 
     def act(self, observation: Numbers) -> Array:
@@ -108,8 +109,8 @@ class Loop:
             self.retarget(target)
         if applied is not None:
             self._note(applied)
-        if self._indirect or (self.adapt and self._corrects):
-            self._estimate(observation, learn=self.adapt and self._corrects)
+        if self._indirect or (self.adapt and self.trainable):
+            self._estimate(observation, learn=self.adapt and self.trainable)
         if not (self._step(self._stepping) if self.adapt else self._act(self._acting)):
             raise self._not_finite(observation)
         self._fresh = False

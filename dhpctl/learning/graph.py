@@ -105,7 +105,8 @@ class Graph:
         problem = self.problem
         span = settings.periods * problem.scenario.period
         reach = np.minimum(problem.rate_limit * span, 2 * problem.action_scale)
-        scalars = (span / settings.substeps, *settings[-4:])
+        costs = settings.cost_unit, settings.cost_offset, settings.barrier
+        scalars = (span / settings.substeps, *costs, settings.gate)
         head = (*settings.steady, settings.watched)
         return np.array([np.hstack([*head, reach * first, scalars]) for first in (1, 0)])
 
