@@ -63,7 +63,6 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
 
 def validate(data: dict[str, Any], origin: Origin) -> Scenario:
     """Check plain data against the schema and the rules that span several keys."""
-    rules.refuse_unsupported(data, origin)
     try:
         scenario = Scenario.model_validate(data)
     except ValidationError as failure:

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Collection, Iterable
-from typing import Any
 
-from dhpctl.config.origin import Key, Origin, suggest
+from dhpctl.config.origin import Key, suggest
 from dhpctl.config.schema import Observation, Scenario
 
 _METHOD_KEYS = {
@@ -13,22 +12,24 @@ _METHOD_KEYS = {
 }
 
 
-def refuse_unsupported(data: dict[str, Any], origin: Origin) -> None:
-    """Refuse `model: learned`, which would otherwise read as a typing mistake."""
-    model = data.get("model")
-    model = model if isinstance(model, dict) else {"source": model}
-    if model.get("source") == "learned":
-        raise origin.error(
-            ("model",), "this version cannot learn a model. Give one as `source: file.py:function`."
-        )
-
-
 def check(scenario: Scenario) -> None:
     """Raise `InputError` at the first rule that `scenario` breaks."""
     _check_signals(scenario)
     _check_model(scenario)
+    _check_baseline(scenario)
     _check_learner(scenario)
-    _check_plant(scenario)
+    _check_plant(scenario.simulated() if scenario.plant.source else scenario)
+
+
+def check_explorable(scenario: Scenario) -> None:
+    """Refuse to explore in real time with nothing to say where the plant must not go."""
+    limited = any(any(map(math.isfinite, each.bounds)) for each in scenario.observations.values())
+    if scenario.model.learned and scenario.clock == "realtime" and not limited:
+        raise scenario.error(
+            ("observations",),
+            "exploring in real time needs `limits` on the observations that must stay safe. "
+            "Add them, or use `clock: lockstep` with a simulator.",
+        )
 
 
 def target_fault(observation: Observation, target: float) -> str | None:
@@ -80,20 +81,40 @@ def _check_signals(scenario: Scenario) -> None:
 
 
 def _check_model(scenario: Scenario) -> None:
-    model = scenario.model
-    if model.output and not model.states:
-        raise scenario.error(("model", "output"), "this needs `states`. List them, with ranges.")
+    model, plant = scenario.model, scenario.plant
+    if model.learned:
+        for key in ("estimate", "states", "output", "substeps"):
+            if getattr(model, key):
+                raise scenario.error(("model", key), "a learned model has none. Remove this.")
+    elif model.explore:
+        raise scenario.error(("model", "explore"), "only a learned model explores. Remove this.")
+    elif plant.states or plant.output:
+        raise scenario.error(
+            ("plant", "states" if plant.states else "output"),
+            "the plant shares the model's. Move this under `model`.",
+        )
+    section, hidden = ("plant", plant) if model.learned else ("model", model)
+    if hidden.output and not hidden.states:
+        raise scenario.error((section, "output"), "this needs `states`. List them, with ranges.")
     for name in scenario.observations:
-        if model.states and not model.output and name not in model.states:
+        if hidden.states and not hidden.output and name not in hidden.states:
             raise scenario.error(
                 ("observations", name),
-                "no state has this name. Add `model.output: file.py:function` to compute it.",
+                f"no state has this name. Add `{section}.output: file.py:function` to compute it.",
             )
     for name in scenario.inputs:
         if name in {*scenario.observations, *scenario.actions, *model.parameters}:
             raise scenario.error(
                 ("inputs", name), "a signal or parameter has this name too. Rename one."
             )
+
+
+def _check_baseline(scenario: Scenario) -> None:
+    if baseline := scenario.baseline:
+        check_names(scenario, ("baseline", "gains"), baseline.gains, scenario.actions)
+        check_names(scenario, ("baseline", "bias"), baseline.bias, scenario.actions)
+        for action, row in baseline.gains.items():
+            check_names(scenario, ("baseline", "gains", action), row, scenario.observations)
 
 
 def _check_learner(scenario: Scenario) -> None:

@@ -12,6 +12,8 @@ from pydantic import (
     ConfigDict,
     Field,
     PrivateAttr,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -162,6 +164,35 @@ class Model(Section):
     substeps: Annotated[int, Field(ge=1, le=1024)] | None = None
     states: Annotated[dict[str, State], Field(max_length=MAX_OBSERVATIONS)] = {}
     output: str | None = None
+    explore: Annotated[int, Field(ge=10, le=100_000)] | None = None
+
+    @property
+    def learned(self) -> bool:
+        """Whether the model comes from the plant's behaviour, and not from equations."""
+        return self.source == "learned"
+
+
+class Gains(Section):
+    """What one observation's error adds to one action: its size, integral and rate count."""
+
+    p: float = 0.0
+    i: float = 0.0
+    d: float = 0.0
+
+
+def _proportional(value: Any) -> Any:
+    return value if isinstance(value, dict | Gains) else {"p": value}
+
+
+class Baseline(Section):
+    """A controller that the user trusts, and when the guard turns to it."""
+
+    gains: Annotated[
+        dict[str, dict[str, Annotated[Gains, BeforeValidator(_proportional)]]], Field(min_length=1)
+    ]
+    bias: dict[str, float] = {}
+    lookahead: Positive | None = None
+    calm: Positive | None = None
 
 
 class Event(Section):
@@ -185,6 +216,8 @@ class Plant(Section):
     parameters: dict[str, float] = {}
     integrator: Integrator | None = None
     step: Positive | None = None
+    states: Annotated[dict[str, State], Field(max_length=MAX_OBSERVATIONS)] = {}
+    output: str | None = None
     inputs: dict[str, float] = {}
     start: Annotated[list[dict[str, Draw]], BeforeValidator(_listed)] = []
     episode: Positive | None = None
@@ -271,11 +304,29 @@ class Scenario(Section):
     inputs: Annotated[dict[str, Input], Field(max_length=MAX_ACTIONS)] = {}
     model: Annotated[Model, BeforeValidator(_source_alone)]
     cost: str | None = None
+    baseline: Baseline | None = None
     learner: Learner = Field(default_factory=Learner)
     plant: Annotated[Plant, BeforeValidator(_source_alone)] = Field(default_factory=Plant)
     test: Expectations = Field(default_factory=Expectations)
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _rows_by_name(cls, data: Any, info: ValidationInfo) -> Any:
+        """Give the entries of a gain matrix's rows their observations' names."""
+        gains = data.get("gains") if isinstance(data, dict) else None
+        if not isinstance(gains, dict | list) or not {"observations", "actions"} <= set(info.data):
+            return data
+
+        def named(values: Any, section: str) -> Any:
+            names = info.data[section]
+            if isinstance(values, list) and len(values) != len(names):
+                raise Misplaced("gains", f"a list needs one entry for each of: {', '.join(names)}.")
+            return dict(zip(names, values, strict=True)) if isinstance(values, list) else values
+
+        rows = named(gains, "actions").items()
+        return data | {"gains": {action: named(row, "observations") for action, row in rows}}
 
     @property
     def name(self) -> str:
@@ -303,6 +354,23 @@ class Scenario(Section):
         units = {name: each.unit for name, each in self.observations.items() if each.unit}
         units |= {name: each.unit for name, each in self.inputs.items() if each.unit}
         return units | {name: each.unit for name, each in self.actions.items() if each.unit}
+
+    def simulated(self) -> "Scenario":
+        """Return this with equations: a model that is to be learned gives way to the plant's."""
+        if not self.model.learned:
+            return self
+        if self.plant.source is None:
+            raise self.error(
+                ("plant",), "a learned model has no equations to simulate. Add `plant.source`."
+            )
+        model = Model(
+            source=self.plant.source,
+            parameters=self.model.parameters | self.plant.parameters,
+            integrator="discrete" if self.plant.integrator == "discrete" else "rk4",
+            states=self.plant.states,
+            output=self.plant.output,
+        )
+        return self.model_copy(update={"model": model, "learner": Learner(method="lqr")})
 
     def error(self, key: Key, message: str) -> InputError:
         """Return an error that names the file and the line of `key`."""

@@ -43,8 +43,10 @@ class Simulation:
     """One run. With one seed it has the same starts and noise, whatever controls it."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, scenario = problem, problem.scenario
-        self.process, self.actuators = Process(problem), Actuators(problem)
+        self.actuators = Actuators(problem)
+        if problem.learned:
+            problem = Problem.of(problem.scenario.simulated(), "plant")
+        self.problem, scenario, self.process = problem, problem.scenario, Process(problem)
         self._starts, noise, self._shaking = np.random.default_rng([scenario.seed, 1]).spawn(3)
         self.sensors = Sensors(problem, noise)
         self.steps = self._periods(scenario.duration) or PERIODS

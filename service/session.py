@@ -116,7 +116,7 @@ class Session:
         self._seq, self._episode = seq, episode
         action = self.controller.reply(observation, None, applied, end)
         action = _ordered(action, self._action_from)
-        return {"type": "action", "seq": seq, "action": action, "mode": "actor"}
+        return {"type": "action", "seq": seq, "action": action, "mode": self.controller.mode}
 
     def _retarget(self, target: Any) -> None:
         if not isinstance(target, dict) or not _NUMBERS.issuperset(map(type, target.values())):

@@ -6,6 +6,7 @@ steady state and the Riccati gain again. Once it has settled, the slow layer tra
 
 import logging
 import threading
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,12 +14,14 @@ import numpy as np
 from dhpctl.adaptation.anchor import Design
 from dhpctl.adaptation.estimation import Estimation
 from dhpctl.adaptation.jobs import Job, check_wanted
-from dhpctl.adaptation.observer import CHANGED, Observer
-from dhpctl.adaptation.pilot import Actor, Pilot
+from dhpctl.adaptation.lateness import better_lateness, recent_lines
+from dhpctl.adaptation.observer import AFTER_GAP, CHANGED, KEPT, MOVED, Observer
+from dhpctl.adaptation.pilot import Pilot
+from dhpctl.arrays import Learned, Numbered, section, unpacked
 from dhpctl.dynamics.steady import Steady
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import Local
-from dhpctl.learning.training import ROUNDS, Trainer
+from dhpctl.learning.training import Actor, Trainer
 
 #: A change may take this many designs in a row. After that they are this many periods apart.
 DESIGNS, APART = 100, 3
@@ -30,27 +33,41 @@ SETTLING = 25
 SPACING = 100
 #: A failure within this many periods of a swap, with no change in the plant, undoes the swap.
 PROBATION = 1000
+#: A target that moves this share of its half-range gets a new design. The share doubles for as
+#: long as that makes no difference to the gain.
+NEAR = 0.02
+#: After a change, a delay is first looked for this many periods later, then ever less often.
+LOOK = 6
 
 _log = logging.getLogger("dhpctl")
-_one_at_a_time = threading.Lock()
+one_at_a_time = threading.Lock()
 
 
 def retrained(graph: Graph, local: Local, live: Actor) -> Actor:
     """Train on a corrected model, and return the better there of that actor and `live`."""
-    with _one_at_a_time:
+    with one_at_a_time:
         trainer = Trainer(graph, local)
-        training = trainer.train(ROUNDS[0], check_wanted)
-        if training.reached > 0:  # otherwise the estimate is too wild to spend more on
-            training = trainer.train(ROUNDS[1], check_wanted)
-        if training.works and training.reached + training.crossed < 0.9:
-            trainer.train(ROUNDS[2], check_wanted)
+        trainer.train_briefly(check_wanted)
         if trainer.advantage_over(live.weights, live.scale) > 0:
-            live = live._replace(
-                weights=trainer.best,
-                scale=trainer.learner.actor.scale,
-                gate=np.array([trainer.gate]),
-            )
+            return trainer.actor()
     return live._replace(parameters=local.settings.steady.parameters, gain=local.gain)
+
+
+class Schedule(Numbered):
+    """When things are due or were done, in periods watched, and how often they have happened."""
+
+    training_due: float = np.inf
+    trained_at: float = -np.inf
+    swapped_at: float = 0.0
+    spacing: float = SPACING
+    designs_paid: float = 0.0  # the period up to which designs have been used
+    design_owed: float = 0.0
+    near: float = NEAR
+    look_due: float = np.inf
+    look_gap: float = LOOK
+    changes: float = 0.0
+    retrainings: float = 0.0
+    rollbacks: float = 0.0
 
 
 class Adapter:
@@ -63,59 +80,117 @@ class Adapter:
         self._background, self._nominal = background, estimation.problem.steady
         self._designing: Job[Design] | None = None
         self._training: Job[Actor] | None = None
+        self._looking: Job[int | None] | None = None
         self._previous: Actor | None = None
-        self._due: float | None = None
-        self._trained_at, self._swapped_at, self._spacing = -np.inf, 0.0, SPACING
-        self._designs_paid = 0.0  # the period up to which designs have been used
-        self.busy = False
-        #: How many changes were noticed, actors swapped in, and swaps undone.
-        self.counts = {"changes": 0, "retrainings": 0, "rollbacks": 0}
+        self._aimed = self._nominal.target  # what the latest design was started for
+        at, size = observer.anchor.at, len(self._nominal.point)
+        self._target = observer.filter.constants[:, at - len(self._aimed) : at]
+        self._point = observer.filter.constants[:, at : at + size]
+        self.schedule, self.busy = Schedule(), False
 
     def aim(self, nominal: Steady) -> None:
-        """Design at once for other targets, given the steady state on the model as written."""
+        """Design at once, given the steady state on the model as written."""
         self._nominal, self._designing = nominal, None
         self._observer.anchor.nominal[:] = nominal.point
         self._start_design(background=False)
         self._finish_design()
-        self._schedule()
+        self._plan_training()
+
+    def retarget(self, nominal: Steady) -> None:
+        """Steer for other targets at once, and design for them soon if they are far off."""
+        self._target[:] = nominal.target
+        self._point += (point := nominal.point) - self._observer.anchor.nominal
+        self._nominal, self._observer.anchor.nominal[:] = nominal, point
+        moved = np.abs(nominal.target - self._aimed) / self._estimation.problem.observed.scale
+        if moved.max() > self.schedule.near:
+            self.schedule.design_owed, self.busy = 1, True
 
     def attend(self, news: int, learn: bool) -> None:
         """Start whatever the news calls for, and put finished work to use."""
+        schedule, now = self.schedule, self._now
         if news & CHANGED:
-            count = self.counts["changes"] = self.counts["changes"] + 1
-            if count.bit_count() == 1:  # a flood of these could block on a full pipe
-                _log.info("The plant differs from its model (change %d).", count)
-            self._previous = None
-        if news and not self._designing and self._designs_paid < self._now + DESIGNS * APART:
-            self._designs_paid = max(self._designs_paid, self._now) + APART
+            self._note_change()
+        if learn and now >= schedule.look_due and not self._looking:
+            self._start_looking()
+        if self._looking and self._looking.done:
+            news |= self._finish_looking(self._looking.result)
+        affordable = schedule.designs_paid < now + DESIGNS * APART
+        if (news or schedule.design_owed) and affordable and not self._designing:
+            schedule.designs_paid = max(schedule.designs_paid, now) + APART
             self._start_design(self._background)
-            self._schedule()
+            self._plan_training()
         self._finish_design()
-        if learn and self._due is not None and self._now >= self._due and not self._training:
+        if learn and now >= schedule.training_due and not self._training:
             self._start_training()
         if self._training and self._training.done:
             self._finish_training(self._training.result)
-        self.busy = bool(self._designing or self._training) or self._due is not None
+        self._check_busy()
 
     def failed(self) -> None:
         """Note that an episode failed. A new actor on probation gives way to the one before."""
-        if self._previous and self._now < self._swapped_at + PROBATION:
+        schedule = self.schedule
+        if self._previous and self._now < schedule.swapped_at + PROBATION:
             _log.info("The new actor failed on the plant, and was rolled back.")
-            self.counts["rollbacks"] += 1
-            self._use(partial(self._pilot.install, self._previous))
-            self._due, self.busy = self._now + self._spacing, True
+            self.roll_back()
+            schedule.training_due, self.busy = self._now + schedule.spacing, True
         self._previous = None
+        if schedule.look_due < np.inf and not self._looking:  # while its periods are still kept
+            self._start_looking()
+
+    def roll_back(self) -> bool:
+        """Return to the actor before the live one, and say whether there was one."""
+        previous, self._previous = self._previous, None
+        if previous:
+            self.schedule.rollbacks += 1
+            self._use(partial(self._pilot.install, previous))
+        return previous is not None
+
+    def remembered(self) -> Learned:
+        """Return what the observer and the pilot do not hold themselves."""
+        kept = {"schedule": self.schedule.numbers(), "aimed": self._aimed}
+        kept |= {"designed": self._observer.designed.copy(), "point": self._point.copy()}
+        return kept | section("previous", self._previous)
+
+    def recall(self, learned: Learned, nominal: Steady) -> None:
+        """Go on from what `remembered` returned, or else from the observer's parameters."""
+        if "schedule" not in learned:
+            return self.aim(nominal)
+        problem, parameters = self._estimation.problem, self._observer.parameters
+        live, parameters[:] = parameters.copy(), learned["designed"]
+        self.aim(problem.aimed_at(learned["aimed"]))
+        parameters[:], self._nominal, self._observer.anchor.nominal[:] = live, nominal, nominal.point
+        self._use(lambda: None)
+        self._target[:], self._point[:] = nominal.target, learned["point"]
+        self.schedule = Schedule.of(learned["schedule"])
+        self._previous = unpacked(Actor, "previous", learned)
+        return self._check_busy()
 
     @property
     def _now(self) -> float:
         return float(self._observer.filter.monitor.periods[0])
 
-    def _schedule(self) -> None:
-        if self._due is None and self._observer.awake[0]:
-            self._due, self.busy = max(self._now + SETTLING, self._trained_at + self._spacing), True
+    def _check_busy(self) -> None:
+        schedule, working = self.schedule, self._designing or self._training or self._looking
+        waiting = min(schedule.training_due, schedule.look_due) < np.inf
+        self.busy = bool(working or waiting or schedule.design_owed)
+
+    def _note_change(self) -> None:
+        schedule, self._previous = self.schedule, None
+        schedule.changes += 1
+        if (count := int(schedule.changes)).bit_count() == 1:  # a flood could fill a pipe
+            _log.info("The plant differs from its model (change %d).", count)
+        if schedule.look_due == np.inf and not self._estimation.problem.learned:
+            schedule.look_due, schedule.look_gap = self._now + LOOK, LOOK
+
+    def _plan_training(self) -> None:
+        schedule = self.schedule
+        if schedule.training_due == np.inf and self._observer.awake[0]:
+            soonest = schedule.trained_at + schedule.spacing
+            schedule.training_due, self.busy = max(self._now + SETTLING, soonest), True
 
     def _start_design(self, background: bool) -> None:
         parameters = self._observer.designed[:] = self._observer.parameters.copy()
+        self._aimed, self.schedule.design_owed = self._nominal.target, 0
         self._designing = Job(
             partial(self._estimation.anchoring.design, self._nominal, parameters), background
         )
@@ -123,25 +198,53 @@ class Adapter:
     def _finish_design(self) -> None:
         if self._designing and self._designing.done:
             if design := self._designing.result:
+                before, steady = self._pilot.local, design.local.settings.steady
+                if (steady.target != before.settings.steady.target).any():
+                    change = np.linalg.norm(design.local.gain - before.gain)
+                    alike = change < 0.01 * np.linalg.norm(before.gain)
+                    self.schedule.near = min(2 * self.schedule.near, 0.5) if alike else NEAR
                 self._observer.anchor.newton[:] = design.newton
                 self._use(partial(self._pilot.aim, design.local))
             self._designing = None
 
-    def _use(self, change: partial[None]) -> None:
-        """Make a change to the pilot, and put back the estimate, which may be newer."""
+    def _use(self, change: Callable[[], None]) -> None:
+        """Make a change to the pilot, and put back the estimate and targets, which may be newer."""
+        point = self._point.copy()
         change()
         parameters = self._observer.parameters
         self._observer.filter.constants[:, : len(parameters)] = parameters
+        if (self._target != self._nominal.target).any():
+            self._target[:], self._point[:] = self._nominal.target, point
+
+    def _start_looking(self) -> None:
+        schedule, observer = self.schedule, self._observer
+        schedule.look_gap *= 1.5
+        schedule.look_due = self._now + schedule.look_gap if schedule.look_gap < KEPT else np.inf
+        arguments = recent_lines(observer), int(observer.lateness[0]), observer.parameters.copy()
+        work = partial(better_lateness, self._estimation, self._pilot.policy, *arguments)
+        self._looking, self.busy = Job(work, self._background), True
+
+    def _finish_looking(self, lateness: int | None) -> int:
+        observer, self._looking = self._observer, None
+        if lateness is None:
+            return 0
+        _log.info("Actions take effect %d period(s) later than the scenario says.", lateness)
+        observer.lateness[0], observer.follows[0] = lateness, max(observer.follows[0], AFTER_GAP)
+        first = len(observer.parameters) - len(observer.prior)
+        observer.parameters[first:] = observer.filter.theta[:] = observer.awake[0] = 0
+        self._designing, self._training = None, None
+        self._use(lambda: None)
+        return MOVED
 
     def _start_training(self) -> None:
-        pilot, self._due = self._pilot, None
-        parameters = pilot.local.settings.steady.parameters
+        pilot, schedule, now = self._pilot, self.schedule, self._now
+        schedule.training_due, parameters = np.inf, pilot.local.settings.steady.parameters
         if (
             pilot.stale
             or self._estimation.difference(parameters, pilot.actor.parameters) > MATERIAL
         ):
-            soon = self._now < self._trained_at + 3 * self._spacing
-            self._spacing, self._trained_at = 2 * self._spacing if soon else SPACING, self._now
+            soon = now < schedule.trained_at + 3 * schedule.spacing
+            schedule.spacing, schedule.trained_at = 2 * schedule.spacing if soon else SPACING, now
             work = partial(retrained, self._estimation.graph, pilot.local, pilot.copy())
             self._training = Job(work, self._background)
 
@@ -149,6 +252,6 @@ class Adapter:
         self._training = None
         if actor:
             _log.info("An actor for the corrected model is live.")
-            self.counts["retrainings"] += 1
-            self._previous, self._swapped_at = self._pilot.copy(), self._now
+            self.schedule.retrainings += 1
+            self._previous, self.schedule.swapped_at = self._pilot.copy(), self._now
             self._use(partial(self._pilot.install, actor))

@@ -77,12 +77,13 @@ class Anchoring:
     def design(self, nominal: Steady, parameters: Array) -> Design:
         """Find where a model with other `parameters` comes nearest to holding the targets."""
         z, n = nominal.point, len(nominal.state)
+        exact = np.array_equal(parameters, nominal.parameters) and not self._graph.problem.learned
         for _ in range(12):
             imbalance, slope = self._imbalance(z, nominal.point, parameters, nominal.target)
             newton = np.linalg.pinv(np.nan_to_num(slope.full()) * self._scale)
             step = newton @ np.nan_to_num(imbalance.full().ravel())
             longest = np.abs(step).max()
-            if longest < 1e-9 or np.array_equal(parameters, nominal.parameters):
+            if longest < 1e-9 or exact:
                 break
             z = np.clip(z - step / max(longest, 1) * self._scale, *self._bounds)
         # A linear design takes dry friction for heavy damping, and is then sluggish. It is

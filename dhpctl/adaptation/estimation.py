@@ -5,8 +5,8 @@ import numpy as np
 
 from dhpctl.adaptation.anchor import Anchoring
 from dhpctl.adaptation.kalman import Filter, Sparse
-from dhpctl.adaptation.monitor import monitor
-from dhpctl.adaptation.observer import NEW_EPISODE, RECENT, Observer
+from dhpctl.adaptation.monitor import NOISE, monitor
+from dhpctl.adaptation.observer import KEPT, NEW_EPISODE, Observer
 from dhpctl.adaptation.rival import rival
 from dhpctl.arrays import Array
 from dhpctl.dynamics.sources import sample_points
@@ -22,6 +22,8 @@ ROUGH = 0.05
 #: The variance that an offset gains each period, as a share of its prior's. Gains get none:
 #: with any more, noise walks them away during a long rest.
 WANDER = 1e-7
+#: A learned model is never exact, so its offsets are always followed, over this many periods.
+FOLLOWING = 20
 POINTS = 32
 
 
@@ -48,22 +50,28 @@ class Estimation:
         inputs = [20 / np.ptp(each.range) for each in scenario.inputs.values()]
         fixed = np.zeros(len(problem.model.values) - len(inputs))
         theta = np.where(self._offsets, 5, 30) / np.maximum(self._prior, 1e-30)
+        if (error := problem.model.error) is not None:
+            sources = kalman.source[: len(error)]
+            kalman.monitor.channels[sources, NOISE] = error / problem.observed.scale[sources]
         return Observer(
             kalman,
             self.anchoring.anchor(),
             rival(kalman),
             measured=np.zeros(len(scenario.measured)) if problem.indirect else policy.observation,
-            applied=policy.issued[0],
+            issued=policy.issued,
+            lateness=policy.lateness,
             estimate=policy.observation,
             hidden=bool((kalman.source < 0).any()),
+            anchored=problem.learned or bool(scenario.inputs),
             parameters=problem.values.copy(),
             prior=self._prior,
             designed=problem.values.copy(),
             touchiness=np.hstack([fixed, inputs, theta]),
-            recent=np.zeros((RECENT, len(scenario.measured) + self.graph.actions)),
+            recent=np.zeros((KEPT, len(scenario.measured) + self.graph.actions)),
+            joined=np.array([0]),
             run=np.array([0]),
             follows=np.array([NEW_EPISODE]),
-            awake=np.array([0]),
+            awake=np.array([int(problem.learned and len(self._prior) > 0)]),
         )
 
     def difference(self, first: Array, second: Array) -> float:
@@ -86,6 +94,13 @@ class Estimation:
         sampled = np.split(slopes(*self._points, problem.values).full(), POINTS, axis=1)
         return np.asarray(np.quantile(np.nan_to_num(np.abs(sampled)), 0.6, axis=0))
 
+    def _wander(self) -> Array:
+        wander, model = WANDER * self._offsets, self.problem.model
+        if model.error is not None and (correction := self.problem.correction):
+            errors = model.error[correction.rows[: len(model.error)]]
+            wander[-len(errors) :] += (errors / FOLLOWING / self._prior[-len(errors) :]) ** 2
+        return np.asarray(np.minimum(wander, 0.01))
+
     def _filter(self, policy: Policy) -> Filter:
         problem, model = self.problem, self.problem.scenario.model
         n, observed, count = len(problem.states), len(problem.observed), len(self._prior)
@@ -104,14 +119,15 @@ class Estimation:
             sensing,
             policy.rollout.constants,
             problem.substeps,
-            order=4 if model.integrator == "rk4" else 1,
+            order=4 if model.integrator == "rk4" and not problem.discrete else 1,
             truncation=1 / problem.substeps if model.integrator == "euler" else 0.0,
             scale=problem.states.scale,
             observed_scale=problem.observed.scale,
             source=source,
-            wander=np.hstack([(PRECISION * travel) ** 2, WANDER * self._offsets]),
+            echo=problem.echo,
+            wander=np.hstack([(PRECISION * travel) ** 2, self._wander()]),
             bound=np.where(np.arange(count) < len(set(model.estimate)), 2.5, 200.0),
-            monitor=monitor(rough, 0.3 * PRECISION * float(travel.min())),
+            monitor=monitor(rough, 0.3 * PRECISION * float(travel.min()), problem.learned),
             state=problem.steady.state.copy(),
             theta=np.zeros(count),
             covariance=np.zeros((n + count, n + count)),

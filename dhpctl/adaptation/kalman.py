@@ -16,7 +16,7 @@ from dhpctl.adaptation.monitor import Monitor
 from dhpctl.arrays import Array
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import inline, kernel
-from dhpctl.native.packs import row
+from dhpctl.native.packs import Row, row
 
 #: θ acts nonlinearly, so one sample must not settle it. This share of the uncertainty that it
 #: puts into a prediction is counted again as noise.
@@ -53,6 +53,7 @@ class Filter(NamedTuple):
     scale: Array
     observed_scale: Array
     source: NDArray[np.int64]
+    echo: NDArray[np.int64]  # as in `Equations`
     wander: Array  # each entry's process noise, as a variance for one period
     bound: Array  # of each entry of θ
     monitor: Monitor
@@ -100,7 +101,7 @@ def predict(f: Filter, action: Array, size: int) -> None:
         for j in range(size):
             if row(F, i)[j]:
                 _add_row(FP, i, row(F, i)[j], P, j, size)
-    shake = 0.0  # a hidden state is taken to shake as much as any observation
+    added, shake = middle, 0.0  # a hidden state is taken to shake as much as any observation
     for i in range(len(f.observed_scale)):
         shake = max(shake, monitor.process_variance(f.monitor, i))
     for i in range(n):
@@ -118,9 +119,21 @@ def predict(f: Filter, action: Array, size: int) -> None:
         slack = SLACK * moved[i]
         for j in range(n):
             slack += f.truncation * abs(row(F, i)[j] - (i == j)) * moved[j]
-        row(P, i)[i] += f.wander[i] + own + slack * slack + HUMILITY * max(unsure, 0)
+        added[i] = f.wander[i] + own + slack * slack + HUMILITY * max(unsure, 0)
+        _shake(f, i, added)
     for j in range(n, size):
         row(P, j)[j] += f.wander[j] * (1 - row(P, j)[j])
+
+
+@inline
+def _shake(f: Filter, i: int, added: Row) -> None:
+    """Add state `i`'s process noise: its own, that of an earlier state, or for a memory none."""
+    j, P = f.echo[i], f.covariance
+    if j >= 0:
+        ratio = f.scale[j] / f.scale[i]
+        row(P, i)[i] += ratio * ratio * added[j]
+        if j != i:
+            row(P, i)[j] = row(P, j)[i] = row(P, i)[j] + ratio * added[j]
 
 
 @inline

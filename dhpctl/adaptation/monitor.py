@@ -43,28 +43,36 @@ class Monitor(NamedTuple):
 
     channels: Array
     least: float  # sensor noise
+    literal: bool  # the model was fitted to readings, noise and all, so its errors are the process's
     periods: Array  # watched so far
 
 
-def monitor(rough: Array, least: float) -> Monitor:
+def monitor(rough: Array, least: float, literal: bool) -> Monitor:
     """Return a monitor that expects noise of both kinds, of 1% of each half-range."""
     channels = np.zeros((len(rough), 11))
     channels[:, ROUGH] = rough
     channels[:, [NOISE, SHAKE, QUANTUM]] = 0.01, 1, 1
-    return Monitor(channels, least, np.zeros(1))
+    return Monitor(channels, least, literal, np.zeros(1))
 
 
 @inline
-def sensor_variance(m: Monitor, i: int) -> float:
-    """Return observation `i`'s noise variance. A rounded reading at rest only looks noiseless."""
+def _variance(m: Monitor, i: int) -> float:
+    """Return the square of NOISE. A rounded reading at rest only looks noiseless."""
     quantum = m.channels[i, QUANTUM]
     return float(max(m.channels[i, NOISE], quantum / 2 if quantum < 0.05 else 0.0) ** 2)
 
 
 @inline
+def sensor_variance(m: Monitor, i: int) -> float:
+    """Return observation `i`'s noise variance."""
+    return _variance(m, i) * (0.01 if m.literal else 1)
+
+
+@inline
 def process_variance(m: Monitor, i: int) -> float:
     """Return the variance that the process adds to observation `i` each period."""
-    return float((m.channels[i, NOISE] * m.channels[i, SHAKE]) ** 2 + m.channels[i, FLOOR] ** 2)
+    own = _variance(m, i) if m.literal else (m.channels[i, NOISE] * m.channels[i, SHAKE]) ** 2
+    return float(own + m.channels[i, FLOOR] ** 2)
 
 
 @inline

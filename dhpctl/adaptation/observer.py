@@ -10,7 +10,8 @@ from dhpctl.adaptation import kalman, monitor, rival
 from dhpctl.adaptation.anchor import Anchor, rebalance
 from dhpctl.adaptation.kalman import Filter
 from dhpctl.adaptation.rival import Rival
-from dhpctl.arrays import Array
+from dhpctl.arrays import Array, Learned
+from dhpctl.learning.policy import MAX_DELAY
 from dhpctl.native.kernels import entry, inline, kernel
 from dhpctl.native.packs import row
 
@@ -19,7 +20,8 @@ from dhpctl.native.packs import row
 REFUSED, CHANGED, MOVED = 1, 2, 4
 #: How the next observation follows the last.
 NEXT, AFTER_GAP, NEW_EPISODE = 0, 1, 2
-RECENT = 24
+#: The periods that are filtered again after a change, at most, and those that are kept.
+RECENT, KEPT = 24, 96
 
 
 class Observer(NamedTuple):
@@ -33,17 +35,27 @@ class Observer(NamedTuple):
     anchor: Anchor
     rival: Rival
     measured: Array  # the observations, then the inputs
-    applied: Array  # the action over the last period
+    issued: Array  # this and `lateness` are the policy's
+    lateness: NDArray[np.int64]
     estimate: Array  # what the policy reads
     hidden: bool  # whether any state is not measured
+    anchored: bool  # whether the steady point is followed even while θ sleeps
     parameters: Array
     prior: Array
     designed: Array
     touchiness: Array
-    recent: Array  # a ring of the last periods' `measured` and `applied`
-    run: NDArray[np.int64]  # how many periods in a row have followed plausibly
+    recent: Array  # a ring of the last periods' `measured`, and the action that the plant felt
+    joined: NDArray[np.int64]  # how many periods in a row have followed with no gap or reset
+    run: NDArray[np.int64]  # and how many of them plausibly
     follows: NDArray[np.int64]
     awake: NDArray[np.int64]  # whether θ is being estimated
+
+    def lasting(self) -> Learned:
+        """Return the arrays that outlast an episode, by their names in a checkpoint."""
+        f = self.filter
+        kept = {"parameters": self.parameters, "awake": self.awake, "lead": self.rival.lead}
+        kept |= {"theta": f.theta, "covariance": f.covariance}
+        return kept | {"noise": f.monitor.channels, "watched": f.monitor.periods}
 
 
 @entry
@@ -59,7 +71,7 @@ def observe(o: Observer, learn: bool) -> int:
     filtered = o.hidden or (learn and o.run[0] > RECENT and monitor.calm(f.monitor))
     for i in range(len(f.state)):
         o.estimate[i] = f.state[i] if filtered else o.measured[f.source[i]]
-    if o.awake[0] or len(o.measured) > len(f.observed_scale):
+    if o.awake[0] or o.anchored:
         _publish(o, o.measured)
         rebalance(o.anchor, f.constants)
         for i in range(len(o.parameters)):
@@ -75,11 +87,13 @@ def _filter(o: Observer, learn: bool) -> int:
     if o.awake[0] and not learn:
         kalman.detach(f)
     sound, changed = o.follows[0] == NEXT, False
+    o.joined[0] = o.joined[0] + 1 if sound else 1
+    applied = o.issued[MAX_DELAY - o.lateness[0]]
     contested = sound and size > n
     if contested:
-        rival.predict(o.rival, f, o.applied, len(o.parameters) - len(o.prior))
+        rival.predict(o.rival, f, applied, len(o.parameters) - len(o.prior))
     if sound:
-        kalman.predict(f, o.applied, size)
+        kalman.predict(f, applied, size)
     for i in range(n):
         if o.follows[0] == NEW_EPISODE or not abs(f.state[i]) < 1e100:
             steady = f.constants[0, o.anchor.at + i]
@@ -95,7 +109,7 @@ def _filter(o: Observer, learn: bool) -> int:
             rival.take_over(o.rival, f)
             _publish(o, o.measured)
             sound = False
-    _remember(o, sound)
+    _remember(o, applied, sound)
     back = monitor.acknowledge(f.monitor) if changed else 0
     if changed and learn:
         o.awake[0] = 1
@@ -125,11 +139,11 @@ def _watch(o: Observer, size: int) -> tuple[bool, bool]:
 
 
 @inline
-def _remember(o: Observer, sound: bool) -> None:
+def _remember(o: Observer, applied: Array, sound: bool) -> None:
     o.run[0] = o.run[0] + 1 if sound else 1
-    line, count = o.recent[o.run[0] % RECENT], len(o.measured)
+    line, count = o.recent[o.joined[0] % KEPT], len(o.measured)
     for i in range(len(line)):
-        line[i] = o.measured[i] if i < count else o.applied[i - count]
+        line[i] = o.measured[i] if i < count else applied[i - count]
 
 
 @inline
@@ -137,7 +151,7 @@ def _replay(o: Observer, periods: int) -> None:
     """Filter the last `periods` again with θ in doubt: they hold the first news of a change."""
     f = o.filter
     for back in range(periods, -1, -1):
-        line = o.recent[(o.run[0] - back) % RECENT]
+        line = o.recent[(o.joined[0] - back) % KEPT]
         if back < periods:
             kalman.predict(f, line[len(o.measured) :], len(f.covariance))
         _publish(o, line)

@@ -1,14 +1,12 @@
 """The live policy, and what it is flying with: an actor, and the design at the steady state."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from dhpctl.arrays import Array, Singles
 from dhpctl.dynamics import riccati
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import Local
 from dhpctl.learning.policy import Policy
+from dhpctl.learning.training import Actor
 
 #: A gate so wide that the linear law rules everywhere.
 LINEAR = 1e60
@@ -16,21 +14,11 @@ LINEAR = 1e60
 STALE = 1.25
 
 
-class Actor(NamedTuple):
-    """A trained network, and the parameters and the Riccati gain of the model that it was for."""
-
-    weights: Singles
-    scale: Singles
-    gate: Array
-    parameters: Array
-    gain: Array
-
-
 class Pilot:
     """Keeps a policy's constants and weights in step with the design and the actor."""
 
     def __init__(self, graph: Graph, policy: Policy, local: Local, gate: float) -> None:
-        self._graph, self._policy, head = graph, policy, policy.rollout.actor
+        self._graph, self.policy, head = graph, policy, policy.rollout.actor
         steady = local.settings.steady
         self.actor = Actor(
             head.net.weights,
@@ -49,11 +37,11 @@ class Pilot:
             old, new = np.trace(costs, axis1=1, axis2=2)
             self.stale = bool(not old <= STALE * new and np.isfinite(new) and local.gain.any())
         gate = LINEAR if self.stale and self.actor.gate else self.actor.gate.item()
-        self._policy.rollout.constants[:] = self._graph.constants(
+        self.policy.rollout.constants[:] = self._graph.constants(
             local.settings._replace(gate=gate)
         )
         if gate:
-            self._policy.rollout.actor.law[:] = local.gain
+            self.policy.rollout.actor.law[:] = local.gain
 
     def install(self, actor: Actor) -> None:
         """Swap in another actor, whole."""

@@ -7,14 +7,15 @@ import json
 import os
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
-from numpy.typing import NDArray
 
+from dhpctl.arrays import Learned
 from dhpctl.config.loader import validate
 from dhpctl.config.origin import Origin
 from dhpctl.dynamics.problem import Problem
@@ -23,9 +24,7 @@ from dhpctl.dynamics.sources import Equations, sample_points
 from dhpctl.errors import InputError, RunError
 from dhpctl.learning.report import Training
 
-FORMAT = 1
-
-Learned = dict[str, NDArray[Any]]
+FORMAT = 2
 
 
 class Checkpoint(NamedTuple):
@@ -76,7 +75,7 @@ def is_checkpoint(path: Path) -> bool:
 
 def read(path: Path) -> Checkpoint:
     """Open a checkpoint. Raises `InputError` if it is not one, or is from a later version."""
-    try:
+    with blaming(path):
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].item())
             if header["format"] > FORMAT:
@@ -95,6 +94,13 @@ def read(path: Path) -> Checkpoint:
         return Checkpoint(
             problem, training, groups[0], dict(zip(header["plants"], groups[1:], strict=True))
         )
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong with a checkpoint's contents as damage to that file."""
+    try:
+        yield
     except InputError:
         raise
     except OSError as error:

@@ -1,86 +1,148 @@
 """The controller: an observation in, an action out. The service only adds sockets and time."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import casadi as ca
-import numpy as np
-
-from dhpctl.adaptation.pilot import Actor
+from dhpctl.arrays import Array, Learned, Numbers
 from dhpctl.config.origin import suggest
+from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.control import checkpoint
-from dhpctl.control.checkpoint import Checkpoint, Learned
+from dhpctl.control.apprentice import Apprentice
+from dhpctl.control.checkpoint import Checkpoint
 from dhpctl.control.engine import Engine
-from dhpctl.control.loop import Loop
+from dhpctl.control.guard import Guard
+from dhpctl.control.loop import Loop, Progress
+from dhpctl.control.study import Course
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError, RunError
 from dhpctl.learning.report import Training
 
 
-class Controller(Loop):
-    """A control loop that can be trained, copied, saved and loaded.
+def _new_loop(problem: Problem) -> Loop | Apprentice:
+    return Apprentice(Course(problem)) if problem.learned else Loop(Engine(problem))
+
+
+class Controller:
+    """One plant's controller. Observations and actions are in the scenario's order and units.
 
     A new controller is compiled but untrained: it acts as saturated LQR, or under `method: dhp`
-    from small random weights.
+    from small random weights. With a learned model, it begins by exploring.
     """
 
     def __init__(self, scenario: Scenario | Problem) -> None:
-        self._build(Engine(scenario if isinstance(scenario, Problem) else Problem.of(scenario)))
+        problem = scenario if isinstance(scenario, Problem) else Problem.of(scenario)
+        check_explorable(problem.scenario)
+        self._build(_new_loop(problem))
+        # With no model yet, this is only for the kernels, which all models share.
+        engine = (self.loop if isinstance(self.loop, Loop) else Loop(Engine(problem))).engine
         if self.trainable:
-            _ = self._engine.trainer
+            _ = engine.trainer
 
-    def _build(self, engine: Engine) -> None:
-        super().__init__(engine)
+    def _build(self, loop: Loop | Apprentice) -> None:
+        problem, self.loop, self._issued = loop.problem, loop, loop.issued
+        self.scenario = scenario = problem.scenario
+        #: Whether `step` learns, and whether the method trains on the model.
+        self.adapt, self.trainable = scenario.adapt, loop.trainable
         #: What the plant should apply with no controller: a number or "hold" for each action.
-        self.safe = engine.safe
-        #: How the latest training went.
-        self.training: Training | None = None
+        self.safe = problem.safe_action()
+        self._guard = scenario.baseline and Guard(problem, scenario.baseline, loop.issued.rows[-2])
+        self._aimed, self._guarding = loop.nominal, False
+
+    def act(self, observation: Numbers) -> Array:
+        """Return the action for this period, and learn nothing."""
+        self.loop.step(observation, None, None, False)
+        if self._guard:
+            self._watch(self._guard, observation)
+        return self._issued.latest.copy()
+
+    def step(
+        self,
+        observation: Numbers,
+        target: Mapping[str, float] | None = None,
+        applied: Numbers | None = None,
+        end: str | None = None,
+    ) -> Array:
+        """Return the action for this period, and learn from what the plant did.
+
+        `target` changes targets by name, from now on. `applied` is what the actuator did over
+        the last period, if that was not the scheduled action. An `end`, "failed" or "timeout",
+        makes the next observation begin a new episode.
+        """
+        done = None if applied is None else self._issued.checked(applied)
+        self.loop.step(observation, target, done, self.adapt)
+        if self._guard:
+            self._watch(self._guard, observation)
+        action = self._issued.latest.copy()
+        if end:
+            if end == "failed" and self.adapt:
+                self.loop.failed()
+            self.reset()
+        return action
+
+    def reply(self, *state: Any) -> list[float]:
+        """Return `step`'s action as a list, which is what a plant is sent."""
+        return self.step(*state).tolist()  # type: ignore[no-any-return]
+
+    @property
+    def mode(self) -> str:
+        """Who chose the latest action: "actor", "exploring" or "fallback"."""
+        return "fallback" if self._guarding else self.loop.mode
+
+    def reset(self) -> None:
+        """Begin a new episode, from the safe action."""
+        self._issued.reset()
+        self.loop.interrupt(new_episode=True)
+        if self._guard:
+            self._guard.reset()
+
+    def skip(self, periods: int) -> None:
+        """Allow for periods with no observation, in which the plant held the last action."""
+        self._issued.skip(periods)
+        self.loop.interrupt(new_episode=False)
+        if self._guard:
+            self._guard.skip()
+
+    def retarget(self, target: Mapping[str, float]) -> None:
+        """Change targets by name. Raises `InputError`, changing nothing, if they cannot be held."""
+        self.loop.retarget(target, soon=self.adapt and self.trainable)
 
     def train(
-        self, iterations: int | None = None, progress: Callable[[int, int], None] | None = None
+        self, iterations: int | None = None, progress: Progress | None = None
     ) -> Training | None:
         """Train on the model to convergence, or for `iterations` more updates, and keep the best.
 
         `progress` is told the updates done and the updates now planned. Training to convergence
-        raises `RunError` if no actor works on the model. Returns None for a method that does not
-        train on the model.
+        raises `RunError` if no actor works on a given model. Returns None if the method does not
+        train on the model, or there is no model yet.
         """
-        if not self.trainable:
-            return None
-        trainer, live, local = self._engine.trainer, self._pilot.actor, self._engine.local
-        if self.training and not trainer.learner.updates:
-            trainer.resume(live.weights, live.scale)
-        self.training = trainer.train(iterations, progress)
-        scale, gate = trainer.learner.actor.scale, np.array([trainer.gate])
-        self._pilot.install(
-            Actor(trainer.best, scale, gate, self._engine.problem.values, local.gain)
-        )
-        if self.adaptation["corrected"]:
-            self._aim()  # this actor is for the model as written
-        if iterations is None and not self.training.works:
-            raise RunError(str(self.training))
-        return self.training
+        if self.trainable:
+            self.loop.train(iterations, progress)
+        training, given = self.training, not self.scenario.model.learned
+        if training and given and iterations is None and not training.works:
+            raise RunError(str(training))
+        return training
+
+    @property
+    def training(self) -> Training | None:
+        """How the latest training went."""
+        return self.loop.training
+
+    @property
+    def exploring(self) -> bool:
+        """Whether a model is yet to be learned."""
+        return isinstance(self.loop, Apprentice) and not self.loop.live
 
     @property
     def adaptation(self) -> dict[str, object]:
         """Whether the model has been corrected, the named parameters' estimates, and counts."""
-        problem = self._engine.problem
-        if not (self._adapter and problem.correction):
-            return {}
-        values = ca.DM(problem.correction.parameters(ca.SX(self._learned["parameters"]))).elements()
-        own = dict(zip(problem.model.parameters, values, strict=True))
-        estimates = {name: own[name] for name in self.scenario.model.estimate}
-        return {
-            "corrected": bool(self._learned["awake"][0]),
-            "estimates": estimates,
-            **self._adapter.counts,
-        }
+        return self.loop.adaptation()
 
     def fork(self) -> "Controller":
         """Return a controller for another plant, which starts from what this one has learned."""
-        return self._from(self._engine, self.training, self._remembered())
+        return self._from(self.loop.fresh(), self.training, self._remembered())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint."""
@@ -89,7 +151,7 @@ class Controller(Loop):
     def snapshot(self, plants: Mapping[str, "Controller"]) -> Checkpoint:
         """Return a copy of what this controller, and each of `plants`, has learned."""
         others = {name: each._remembered() for name, each in plants.items()}
-        return Checkpoint(self._engine.problem, self.training, self._remembered(), others)
+        return Checkpoint(self.loop.problem, self.training, self._remembered(), others)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], plant: str | None = None) -> "Controller":
@@ -100,7 +162,8 @@ class Controller(Loop):
         if plant is not None and plant not in saved.plants:
             raise InputError(f"{path} has no plant '{plant}'. {suggest(plant, saved.plants)}")
         learned = saved.learned if plant is None else saved.plants[plant]
-        return cls._from(Engine(saved.problem), saved.training, learned)
+        with checkpoint.blaming(Path(path)):
+            return cls._from(_new_loop(saved.problem), saved.training, learned)
 
     @classmethod
     def resume(cls, problem: Problem, path: Path) -> tuple["Controller", dict[str, "Controller"]]:
@@ -114,28 +177,52 @@ class Controller(Loop):
                 f"{path} does not fit the scenario: {'; '.join(found)}. "
                 "Use its own scenario, or another checkpoint file."
             )
-        engine, training, groups = (
-            Engine(problem),
-            saved.training,
-            [saved.learned, *saved.plants.values()],
-        )
-        if engine.method != "dhp" and not checkpoint.same_limits(saved.problem, problem):
-            training, groups = None, [{"target": each["target"]} for each in groups]
-        try:
-            first, *others = (cls._from(engine, training, each) for each in groups)
-        except InputError as error:
-            raise InputError(f"{path} does not fit the scenario: {error}") from None
+        loop, training = _new_loop(problem), saved.training
+        groups = [saved.learned, *saved.plants.values()]
+        if problem.learner.method != "dhp" and not checkpoint.same_limits(saved.problem, problem):
+            training, groups = None, [loop.whatever_the_limits(each) for each in groups]
+        with checkpoint.blaming(path):
+            try:
+                first, *others = (cls._from(loop.fresh(), training, each) for each in groups)
+            except InputError as error:
+                raise InputError(f"{path} does not fit the scenario: {error}") from None
         return first, dict(zip(saved.plants, others, strict=True))
 
     def learn_from(self, other: "Controller") -> None:
-        """Take over what `other`, a controller of the same problem, has learned."""
-        self.training = other.training
-        self._recall(other._learned)
+        """Take over what `other`, a controller of the same problem, has learned, but its targets."""
+        self._recall(other.training, other._remembered() | {"target": self.loop.nominal.target})
+
+    def _watch(self, guard: Guard, observation: Numbers) -> None:
+        """Let the baseline drive if it should. Exploring adds its steps to the baseline."""
+        loop, was_guarding = self.loop, self._guarding
+        if loop.nominal is not self._aimed:
+            guard.aim(loop.nominal)
+            self._aimed = loop.nominal
+        self._guarding = guard.drives(observation)
+        if isinstance(loop, Apprentice) and not loop.live:
+            exploring = loop.mode == "exploring" and not self._guarding
+            self._issued.replace(guard.wish + exploring * loop.exploration.step)
+            if self._guarding and not was_guarding and loop.exploration.nerve.periods > 1:
+                loop.exploration.startle()
+        elif self._guarding:
+            self._issued.replace(guard.wish)
+
+    def _remembered(self) -> Learned:
+        guard = {"guard": self._guard.memory[-1:].copy()} if self._guard else {}
+        return self.loop.remembered() | guard
+
+    def _recall(self, training: Training | None, learned: Learned) -> None:
+        self.loop.recall(learned)
+        if isinstance(self.loop, Loop):
+            self.loop.training = training
+        if self._guard and "guard" in learned:
+            self._guard.memory[-1:] = learned["guard"]
 
     @classmethod
-    def _from(cls, engine: Engine, training: Training | None, learned: Learned) -> "Controller":
+    def _from(
+        cls, loop: Loop | Apprentice, training: Training | None, learned: Learned
+    ) -> "Controller":
         controller = cls.__new__(cls)
-        controller._build(engine)
-        controller.training = training
-        controller._recall(learned)
+        controller._build(loop)
+        controller._recall(training, learned)
         return controller

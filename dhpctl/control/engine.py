@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from dhpctl.adaptation.estimation import Estimation
+from dhpctl.arrays import Array
 from dhpctl.dynamics.problem import Problem
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.heads import Weights
@@ -22,7 +23,7 @@ class Engine:
         self.problem, self.graph = problem, Graph(problem)
         self.method = problem.learner.method
         self.local = local_design(self.graph, problem.steady)
-        self.safe, self.idle = problem.safe_action(), problem.idle_action()
+        problem.safe_action()  # refuses a scenario that lacks one, before anything is compiled
         routines = self.graph.routines(None if self.method == "dhp" else 1)  # acting only senses
         self._code = compile_routines([*self.graph.conversions(), *routines], width=1)
         self.estimation = (
@@ -34,11 +35,10 @@ class Engine:
         """The default learner, compiled when it is first wanted."""
         return Trainer(self.graph, self.local)
 
-    def policy(self, actor: Weights) -> Policy:
+    def policy(self, actor: Weights, issued: Array) -> Policy:
         """Return a policy that acts with `actor`."""
         problem, graph, addresses = self.problem, self.graph, self._code.addresses
         routines = Routines(*addresses[len(Conversions._fields) :])
         acting = rollout(graph, routines, self.local.settings, actor, (1, 1), self.method == "dhp")
-        issued = np.zeros((problem.scenario.delay + 1, graph.actions))
         conversions = Conversions(*addresses[: len(Conversions._fields)])
-        return Policy(acting, conversions, np.zeros(len(problem.states)), issued)
+        return Policy(acting, conversions, np.zeros(len(problem.states)), issued, np.array([0]))

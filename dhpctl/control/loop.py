@@ -1,53 +1,74 @@
-"""One plant's control loop: what happens each period, and everything that it has learned."""
+"""One plant's control loop on a model: what happens each period, and all that it has learned."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
+import casadi as ca
 import numpy as np
 
 from dhpctl.adaptation.adapter import Adapter
 from dhpctl.adaptation.observer import AFTER_GAP, NEW_EPISODE, REFUSED, observe
 from dhpctl.adaptation.pilot import LINEAR, Pilot
-from dhpctl.arrays import Array, Numbers
-from dhpctl.control.checkpoint import Learned
+from dhpctl.arrays import Array, Learned, Numbers
+from dhpctl.config.schema import Scenario
 from dhpctl.control.engine import Engine
+from dhpctl.control.issued import Issued
 from dhpctl.errors import InputError
 from dhpctl.learning import dhp, policy, vgl
 from dhpctl.learning.graph import GATE
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.network import layout
 from dhpctl.learning.plan import local_design
+from dhpctl.learning.report import Training
+from dhpctl.learning.training import Actor
 from dhpctl.native.kernels import bind
 from dhpctl.native.pinning import pin
 
 #: The paper's actor is a network everywhere, and LQR is the linear law everywhere.
 GATES = {"vgl": GATE, "dhp": 0.0, "lqr": LINEAR}
 
+Progress = Callable[[int, int], None]
+
+
+def receive(scenario: Scenario, observation: Numbers, measured: Array) -> None:
+    """Copy an observation into `measured`. Raises `InputError` if it does not fit."""
+    try:
+        if len(observation) == len(measured):
+            measured[:] = observation
+            return
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"an observation is a number for each of: {', '.join(scenario.measured)}.")
+
+
+def not_finite(observation: Numbers) -> InputError:
+    """Return the error for an observation that holds NaN or an infinity."""
+    return InputError(f"the observation {observation} is not finite.")
+
 
 class Loop:
-    """Observations and actions are in the scenario's order and units."""
+    """Each period leaves an action in `issued`. `nominal` holds the targets on the written model."""
 
-    def __init__(self, engine: Engine) -> None:
+    mode = "actor"
+
+    def __init__(self, engine: Engine, issued: Issued | None = None) -> None:
         problem, graph = engine.problem, engine.graph
-        self._engine, self._nominal = engine, problem.steady
-        self._indirect = problem.indirect
-        self.scenario = scenario = problem.scenario
-        #: Whether `step` learns.
-        self.adapt = scenario.adapt
-        #: Whether the actor is trained on the model, which `step` then also corrects.
+        self.engine, self.problem, self.nominal = engine, problem, problem.steady
+        self.issued, self._indirect = issued or Issued(problem), problem.indirect
+        #: Whether the actor is trained on the model, which learning then also corrects.
         self.trainable = engine.method == "vgl"
+        self.training: Training | None = None
         if engine.method == "dhp":
-            actor, critic = dhp.random_weights(graph, problem.learner, scenario.seed)
+            actor, critic = dhp.random_weights(graph, problem.learner, problem.scenario.seed)
         elif engine.method == "vgl":
             actor = vgl.linear_actor(graph, engine.local.gain)
         else:
             actor = Weights.zeros(layout([graph.features, graph.actions], True), graph.states)
-        acting = engine.policy(actor)
-        self._pilot = Pilot(graph, acting, engine.local, GATES[engine.method])
-        self._issued, self._measured = acting.issued, acting.observation
-        self._action: Array = self._issued[-1]
+        acting = engine.policy(actor, self.issued.rows)
+        self.pilot = Pilot(graph, acting, engine.local, GATES[engine.method])
+        self._measured, self._follows = acting.observation, np.full(1, NEW_EPISODE)
         names = ("actor", "actor_scale", "gate", "actor_parameters", "actor_gain")
-        self._learned: Learned = dict(zip(names, self._pilot.actor, strict=True))
+        self._learned: Learned = dict(zip(names, self.pilot.actor, strict=True))
+        self._learned["lateness"] = acting.lateness
         self._acting = self._stepping = pin(acting)
         self._act = self._step = bind(policy.act, self._acting)
         if engine.method == "dhp":
@@ -56,138 +77,116 @@ class Loop:
             self._learned["next_critic"] = learning.next_critic.net.weights
             self._stepping = pin(learning)  # type: ignore[assignment]
             self._step = bind(dhp.act_and_learn, self._stepping)
-        self._adapter: Adapter | None = None
-        self._follows = np.zeros(1, dtype=np.int64)
+        self.adapter: Adapter | None = None
         if engine.estimation:
-            observer = engine.estimation.observer(acting)
+            self.observer = observer = engine.estimation.observer(acting)
             self._observing, self._measured = pin(observer), observer.measured
-            self._observe = bind(observe, self._observing, True)
-            self._follows = observer.follows
-            self._adapter = Adapter(
-                engine.estimation, observer, self._pilot, scenario.clock == "realtime"
-            )
-            self._learned |= {"parameters": observer.parameters, "awake": observer.awake}
-            self._learned |= {
-                "theta": observer.filter.theta,
-                "covariance": observer.filter.covariance,
-            }
-            self._learned |= {
-                "noise": observer.filter.monitor.channels,
-                "watched": observer.filter.monitor.periods,
-            }
+            self._observe, self._follows = bind(observe, self._observing, True), observer.follows
+            background = problem.scenario.clock == "realtime"
+            self.adapter = Adapter(engine.estimation, observer, self.pilot, background)
+            self._learned |= observer.lasting()
             if problem.indirect:
                 self._aim()
-        self.reset()
 
-    def act(self, observation: Numbers) -> Array:
-        """Return the action for this period, and learn nothing."""
-        self._receive(observation)
-        if self._indirect:
-            self._estimate(observation, learn=False)
-        else:
-            self._follows[0] = AFTER_GAP
-        if not self._act(self._acting):
-            raise self._not_finite(observation)
-        self._fresh = False
-        return self._action.copy()
+    @property
+    def parameters(self) -> Array:
+        """The model's parameters, as corrected."""
+        return self._learned.get("parameters", self.problem.values)
 
     def step(
         self,
         observation: Numbers,
-        target: Mapping[str, float] | None = None,
-        applied: Numbers | None = None,
-        end: str | None = None,
-    ) -> Array:
-        """Return the action for this period, and learn from what the plant did.
+        target: Mapping[str, float] | None,
+        applied: Array | None,
+        learn: bool,
+    ) -> None:
+        """Issue this period's action."""
+        receive(self.problem.scenario, observation, self._measured)
+        correcting = learn and self.trainable
+        if target is not None or applied is not None:
+            if not np.isfinite(self._measured).all():
+                raise not_finite(observation)
+            if target is not None:
+                self.retarget(target, soon=self._indirect or correcting)
+            if applied is not None:
+                self.issued.note(applied)
+        if self._indirect or correcting:
+            news, adapter = self._observe(self._observing, correcting), self.adapter
+            if news == REFUSED:
+                raise not_finite(observation)
+            if adapter and (news or adapter.busy):
+                adapter.attend(news, correcting)
+        else:
+            self._follows[0] = AFTER_GAP
+        if not (self._step(self._stepping) if learn else self._act(self._acting)):
+            raise not_finite(observation)
+        self.issued.fresh = False
 
-        `target` changes targets by name, from now on. `applied` is what the actuator did over
-        the last period, if that was not the scheduled action. An `end`, "failed" or "timeout",
-        makes the next observation begin a new episode.
-        """
-        self._receive(observation)
-        if target is not None:
-            self.retarget(target)
-        if applied is not None:
-            self._note(applied)
-        if self._indirect or (self.adapt and self.trainable):
-            self._estimate(observation, learn=self.adapt and self.trainable)
-        if not (self._step(self._stepping) if self.adapt else self._act(self._acting)):
-            raise self._not_finite(observation)
-        self._fresh = False
-        action = self._action.copy()
-        if end:
-            if end == "failed" and self._adapter and self.adapt:
-                self._adapter.failed()
-            self.reset()
-        return action
+    def failed(self) -> None:
+        """Note that the episode ends in a failure."""
+        if self.adapter:
+            self.adapter.failed()
 
-    def reply(self, *state: Any) -> list[float]:
-        """Return `step`'s action as a list, which is what a plant is sent."""
-        return self.step(*state).tolist()  # type: ignore[no-any-return]
+    def roll_back(self) -> bool:
+        """Return to the actor before the live one, and say whether there was one."""
+        return bool(self.adapter and self.adapter.roll_back())
 
-    def reset(self) -> None:
-        """Begin a new episode, from the safe action."""
-        self._issued[:] = self._engine.idle
-        self._follows[0], self._fresh = NEW_EPISODE, True
+    def interrupt(self, new_episode: bool) -> None:
+        """Note that the next observation does not follow from the last."""
+        self._follows[0] = max(self._follows[0], NEW_EPISODE if new_episode else AFTER_GAP)
 
-    def skip(self, periods: int) -> None:
-        """Allow for periods with no observation, in which the plant held the last action."""
-        count = len(self._issued)
-        self._issued[:] = self._issued[
-            np.minimum(np.arange(count) + min(periods, count), count - 1)
-        ]
-        self._follows[0] = max(self._follows[0], AFTER_GAP)
+    def retarget(self, target: Mapping[str, float], soon: bool = False) -> None:
+        """Change targets by name. With `soon`, the next periods will see to the design."""
+        nominal = self.problem.retarget(self.nominal, target)
+        if nominal is not self.nominal:
+            self.nominal = nominal
+            self.adapter.retarget(nominal) if self.adapter and soon else self._aim()
 
-    def retarget(self, target: Mapping[str, float]) -> None:
-        """Change targets by name. Raises `InputError`, changing nothing, if they cannot be held."""
-        if not isinstance(target, Mapping):
-            raise InputError("`target` maps observations' names to values.")
-        nominal = self._engine.problem.retarget(self._nominal, target)
-        if nominal is not self._nominal:
-            self._nominal = nominal
+    def train(self, iterations: int | None, progress: Progress | None) -> None:
+        """Train on the model as written, and use the best actor."""
+        trainer, live = self.engine.trainer, self.pilot.actor
+        if self.training and not trainer.learner.updates:
+            trainer.resume(live.weights, live.scale)
+        self.install(trainer.train(iterations, progress), trainer.actor())
+
+    def install(self, training: Training, actor: Actor) -> None:
+        """Use an actor that was trained on the model as written."""
+        self.training = training
+        self.pilot.install(actor)
+        if self._indirect or self.adaptation()["corrected"]:
             self._aim()
 
-    def _aim(self) -> None:
-        if self._adapter:
-            self._adapter.aim(self._nominal)
-        else:
-            self._pilot.aim(local_design(self._engine.graph, self._nominal))
-
-    def _estimate(self, observation: Numbers, learn: bool) -> None:
-        news, adapter = self._observe(self._observing, learn), self._adapter
-        if news == REFUSED:
-            raise self._not_finite(observation)
-        if adapter and (news or adapter.busy):
-            adapter.attend(news, learn)
-
-    def _receive(self, observation: Numbers) -> None:
-        try:
-            if len(observation) == len(self._measured):
-                self._measured[:] = observation
-                return
-        except (TypeError, ValueError):
-            pass
-        raise InputError(
-            f"an observation is a number for each of: {', '.join(self.scenario.measured)}."
-        )
-
-    def _not_finite(self, observation: Numbers) -> InputError:
-        return InputError(f"the observation {observation} is not finite.")
-
-    def _note(self, applied: Numbers) -> None:
-        """Rate limits go on from what was applied, unless later actions are on their way."""
-        values = np.asarray(applied, dtype=float)
-        if values.shape != self._action.shape or not np.isfinite(values).all():
-            names = ", ".join(self.scenario.actions)
-            raise InputError(f"`applied` is a finite number for each of: {names}.")
-        self._issued[: None if self._fresh else 1] = values
-
-    def _remembered(self) -> Learned:
-        return {name: each.copy() for name, each in self._learned.items()} | {
-            "target": self._nominal.target
+    def adaptation(self) -> dict[str, object]:
+        """Return what `Controller.adaptation` holds."""
+        problem = self.problem
+        if not (self.adapter and problem.correction):
+            return {}
+        values = ca.DM(problem.correction.parameters(ca.SX(self.parameters))).elements()
+        own = dict(zip(problem.model.parameters, values, strict=True))
+        counts = ("changes", "retrainings", "rollbacks")
+        return {
+            "corrected": bool(self._learned["awake"][0]),
+            "estimates": {name: own[name] for name in problem.scenario.model.estimate},
+            "delay": problem.scenario.delay + int(self._learned["lateness"][0]),
+            **{name: int(getattr(self.adapter.schedule, name)) for name in counts},
         }
 
-    def _recall(self, learned: Learned) -> None:
+    def fresh(self) -> "Loop":
+        """Return a loop of the same problem that has learned nothing."""
+        return Loop(self.engine)
+
+    @staticmethod
+    def whatever_the_limits(learned: Learned) -> Learned:
+        """Return the part of what was learned that holds under other limits."""
+        return {"target": learned["target"]}
+
+    def remembered(self) -> Learned:
+        """Return a copy of all that has been learned."""
+        own = {name: each.copy() for name, each in self._learned.items()}
+        return own | {"target": self.nominal.target} | (self.adapter.remembered() if self.adapter else {})
+
+    def recall(self, learned: Learned) -> None:
+        """Take on what `remembered` returned, or any part of it."""
         for name in self._learned.keys() & learned.keys():
             if (
                 learned[name].shape != self._learned[name].shape
@@ -198,8 +197,13 @@ class Loop:
                     "and which actions have rate limits, as they were."
                 )
             self._learned[name][:] = learned[name]
-        observations = self.scenario.observations
-        pairs = zip(observations, learned.get("target", ()), strict=False)
-        targets = {name: value for name, value in pairs if observations[name].weight}
-        self._nominal = self._engine.problem.retarget(self._nominal, targets)
-        self._aim()
+        if not 0 <= self._learned["lateness"][0] <= policy.MAX_DELAY:
+            raise InputError("its lateness is damaged.")
+        self.nominal = self.problem.aimed_at(learned.get("target", self.nominal.target))
+        self.adapter.recall(learned, self.nominal) if self.adapter else self._aim()
+
+    def _aim(self) -> None:
+        if self.adapter:
+            self.adapter.aim(self.nominal)
+        else:
+            self.pilot.aim(local_design(self.engine.graph, self.nominal))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from dhpctl.arrays import Array, Flags
+from dhpctl.arrays import Array, Flags, Indices
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.signals import Signals, depends, resting
 
@@ -36,10 +36,11 @@ class Correction(NamedTuple):
     linear: Flags
     kinematic: Flags  # rows that only say one state is another's rate
     speeds: list[int]  # the states that are such rates
+    echo: Indices  # as in `Equations`
 
     @classmethod
     def of(
-        cls, rate: ca.Function, values: Array, named: list[int], relevant: Flags
+        cls, rate: ca.Function, values: Array, named: list[int], relevant: Flags, echo: Indices
     ) -> "Correction":
         """Return the correction of `rate`, a function of (x, u, p), in its relevant states."""
         x, u, p = rate.sx_in()
@@ -48,9 +49,10 @@ class Correction(NamedTuple):
         linear = depends(f, ca.vertcat(x, u)) | np.eye(n, n + u.numel(), dtype=bool)
         speeds = np.flatnonzero(linear[kinematic, :n].any(axis=0) & ~kinematic & relevant).tolist()
         columns = np.hstack([relevant, np.ones(u.numel(), dtype=bool)])
-        linear = (linear | (relevant.sum() <= DENSE)) & np.outer(relevant, columns)
+        rows = relevant & (echo == np.arange(n))
+        linear = (linear | (relevant.sum() <= DENSE)) & np.outer(rows, columns)
         linear = np.hstack([linear, linear[:, speeds] & ~kinematic[:, None]])
-        return cls(named, values, relevant, linear, kinematic, speeds)
+        return cls(named, values, rows, linear, kinematic, speeds, echo)
 
     @property
     def sizes(self) -> list[int]:
@@ -110,6 +112,10 @@ class Correction(NamedTuple):
             f[i] += entry * features[j]
         for entry, i in zip(b.elements(), np.flatnonzero(self.rows).tolist(), strict=True):
             f[i] += entry
+        if (copies := np.flatnonzero(self.echo != np.arange(len(f)))).size:
+            written = rate(x, u, self.parameters(p)).elements()
+            for i, j in zip(copies, self.echo[copies], strict=True):
+                f[i] = written[i] + (f[j] - written[j] if j >= 0 else 0)
         return function_of([x, u, p], *f)
 
     def prior(self, slopes: Array, by_parameter: Array, action_scale: Array) -> Array:

@@ -7,7 +7,7 @@ from functools import cached_property
 import casadi as ca
 import numpy as np
 
-from dhpctl.arrays import Array, Flags
+from dhpctl.arrays import Array, Flags, Indices
 from dhpctl.config.origin import suggest
 from dhpctl.config.rules import target_fault
 from dhpctl.config.schema import Scenario
@@ -22,7 +22,7 @@ from dhpctl.errors import InputError
 #: Targets that no steady state meets exactly may be missed by this share of a half-range.
 TARGET_SLACK = 0.02
 #: By default, full action costs this share of what the edge of the ranges does.
-ACTION_SHARE = 0.01
+ACTION_SHARE = 0.001
 
 
 class Problem:
@@ -38,7 +38,9 @@ class Problem:
         self.learner = scenario.learner.filled(len(self.states))
         #: Whether what the plant sends is other than the state.
         self.indirect = bool(scenario.model.states or scenario.inputs)
-        self.discrete = scenario.model.integrator == "discrete"
+        self.learned = scenario.model.learned
+        self.discrete = self.learned or scenario.model.integrator == "discrete"
+        self.echo: Indices = np.arange(len(self.states)) if model.echo is None else model.echo
         observations, actions = scenario.observations.values(), scenario.actions.values()
         self.bounds: Array = np.transpose([each.bounds for each in observations])
         self.weight: Array = np.array([each.weight for each in observations])
@@ -63,10 +65,10 @@ class Problem:
         self.substeps = self._substeps()
 
     @classmethod
-    def of(cls, scenario: Scenario) -> "Problem":
-        """Load, trace and check the scenario's functions."""
+    def of(cls, scenario: Scenario, key: str = "model") -> "Problem":
+        """Load, trace and check the scenario's functions. Faults in the model are put at `key`."""
         section = scenario.model
-        model = sources.load_dynamics(scenario, "model", section.source, section.parameters)
+        model = sources.load_dynamics(scenario, key, section.source, section.parameters)
         own = [name for name in model.parameters if name not in scenario.inputs]
         for index, name in enumerate(section.estimate):
             if name not in own:
@@ -77,7 +79,7 @@ class Problem:
     def substeps_over(self, periods: int) -> int | None:
         """Return how many integration steps cover `periods` periods, or None if too many do."""
         section = self.scenario.model
-        if section.integrator != "rk4" or section.substeps:
+        if self.discrete or section.integrator != "rk4" or section.substeps:
             return periods * (section.substeps or 1)
         points, span = sources.sample_points(self.scenario, 100), periods * self.scenario.period
         enough = integrators.enough_substeps(
@@ -92,6 +94,8 @@ class Problem:
 
     def retarget(self, steady: Steady, changes: Mapping[str, float]) -> Steady:
         """Return the steady state for changed targets. Raises `InputError` if there is none."""
+        if not isinstance(changes, Mapping):
+            raise InputError("`target` maps observations' names to values.")
         observations = self.scenario.observations
         weighted = [name for name, each in observations.items() if each.weight]
         target = steady.target.copy()
@@ -102,17 +106,27 @@ class Problem:
             if fault := target_fault(observations[name], value):
                 raise InputError(f"{name}: {fault}")
             target[self.observed.names.index(name)] = value
-        return steady if (target == steady.target).all() else self._hold(target)
+        if (target == steady.target).all():
+            return steady
+        # A learned model cannot say that a target is out of reach. The nearest point is sought.
+        return steady._replace(target=target) if self.learned else self._hold(target)
+
+    def aimed_at(self, target: Array) -> Steady:
+        """Return the steady state for a value of every observation's target."""
+        pairs = zip(self.observed.names, target.tolist(), self.weight, strict=True)
+        return self.retarget(self.steady, {name: value for name, value, weight in pairs if weight})
 
     def safe_action(self) -> list[float | str]:
         """Return what the plant applies with no controller: a number or "hold" for each action."""
         safe: list[float | str] = []
         for index, (name, action) in enumerate(self.scenario.actions.items()):
             steady = self.steady.action[index]
-            if action.safe is None and abs(steady) > 1e-6 * self.action_scale[index]:
+            doubtful = self.learned or abs(steady) > 1e-6 * self.action_scale[index]
+            if action.safe is None and doubtful:
+                cause = "there is no model" if self.learned else f"the targets take {steady:.6g}"
                 raise self.scenario.error(
                     ("actions", name, "safe"),
-                    f"holding the targets takes {steady:.6g}, so 0 may not be safe. Say what "
+                    f"{cause}, so 0 may not be safe. Say what "
                     "the plant applies with no controller: `safe: NUMBER` or `safe: hold`.",
                 )
             safe.append(0.0 if action.safe is None else action.safe)
@@ -157,13 +171,15 @@ class Problem:
         if self.learner.method == "vgl":
             named = [list(model.parameters).index(name) for name in dict.fromkeys(section.estimate)]
             period = 1 if self.discrete else self.scenario.period
-            self.correction = Correction.of(self.rate, model.values, named, self.relevant)
+            self.correction = Correction.of(
+                self.rate, model.values, named, self.relevant, self.echo
+            )
             self.rate = self.correction.applied(self.rate, self.states, self.limits, period)
             x, u, p = self.rate.sx_in()
             own = self.correction.parameters(p)
         self.values: Array = np.hstack([model.values, np.zeros(p.numel() - len(model.values))])
         moves = function_of([x, u, p], x + self.rate(x, u, p)) if self.discrete else self.rate
-        self.step = integrators.stepper(moves, section.integrator)
+        self.step = integrators.stepper(moves, "discrete" if self.discrete else section.integrator)
         self.output = function_of([x, u, p], model.output(x, u, own))
         y, target = (ca.SX.sym(name, len(self.observed)) for name in ("y", "target"))
         steady = ca.SX.sym("steady", u.numel())
@@ -215,6 +231,9 @@ class Problem:
                 objective = self.cost(z[:n], y, z[n:], self.values, target, z[n:])
             guesses = [preferred if point is None else point, spans.mean(axis=0)]
             point = self._balance.cheapest(function_of([z], objective), guesses)
+        if self.learned:
+            point = preferred if point is None else point
+            return Steady(self.values, target, point[:n], point[n:])
         if point is None:
             raise InputError(
                 "no action within the limits holds the model still. Check the equations, "

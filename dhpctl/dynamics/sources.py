@@ -13,7 +13,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from dhpctl.arrays import Array
+from dhpctl.arrays import Array, Indices
 from dhpctl.config.origin import Key, suggest
 from dhpctl.config.rules import check_names
 from dhpctl.config.schema import Scenario
@@ -27,11 +27,19 @@ CHECK_POINTS = 48
 
 
 class Equations(NamedTuple):
-    """A model's dynamics and observations, as functions of (x, u, p), and the entries of p."""
+    """A model's dynamics and observations, as functions of (x, u, p), and the entries of p.
+
+    A learned model also has `echo`: for each state, the one whose errors it shares, or −1 if it is
+    only a memory. Its first states, which are observations, have `trusted`, [low; high] beyond
+    which it is a guess, and the typical `error` of a prediction.
+    """
 
     function: ca.Function
     output: ca.Function
     parameters: dict[str, float]
+    echo: Indices | None = None
+    trusted: Array | None = None
+    error: Array | None = None
 
     @property
     def values(self) -> Array:
@@ -46,6 +54,8 @@ def load_dynamics(
 
     The last parameters are the scenario's inputs, at the middle of their ranges.
     """
+    if source == "learned" and section == "plant":
+        raise scenario.error((section, "source"), "a plant needs equations. Name some.")
     if source in BUILT_IN:
         defaults = BUILT_IN[source].parameters
         shared = defaults.keys() | (parameters if scenario.cost or scenario.model.output else ())
@@ -53,6 +63,10 @@ def load_dynamics(
         parameters = {**defaults, **parameters}
     parameters = {name: value for name, value in parameters.items() if name not in scenario.inputs}
     parameters |= {name: sum(each.range) / 2 for name, each in scenario.inputs.items()}
+    if source == "learned":  # so far, nothing is known to move
+        sizes = len(scenario.states), len(scenario.actions), len(parameters)
+        x, u, p = map(ca.SX.sym, "xup", sizes)
+        return Equations(function_of([x, u, p], x), function_of([x, u, p], x), parameters)
     function = _load(scenario, (section, "source"), source, parameters, len(scenario.states))
     if output := scenario.model.output:
         key, count = ("model", "output"), len(scenario.observations)

@@ -29,6 +29,8 @@ LANES = 32
 FAR = 20.0
 #: The penalty for nearing an observation's limit starts this many half-ranges before it.
 MARGIN = 0.02
+#: Being this many half-ranges beyond where a learned model is trusted costs as much as a limit.
+GUESS = 0.25
 
 
 class Settings(NamedTuple):
@@ -216,5 +218,15 @@ class Graph:
         penalty = ca.SX(0)
         for over, room in self._beyond_limits():
             depth = ca.fmax(1 + over / ca.fmax(ca.fmin(room / 2, MARGIN), MARGIN / 20), 0)
+            penalty += depth**2 - ca.fmax(depth - 2, 0) ** 2
+        return penalty + self._guesswork()
+
+    def _guesswork(self) -> ca.SX:
+        """Return a like penalty for leaving the region in which a learned model is trusted."""
+        trusted, penalty = self.problem.model.trusted, ca.SX(0)
+        for index, (low, high) in enumerate([] if trusted is None else trusted.T.tolist()):
+            x, steady, size = self._x[index], self._x0[index], self.problem.states.scale[index]
+            low, high = ca.fmin(low, steady - GATE * size), ca.fmax(high, steady + GATE * size)
+            depth = ca.fmax(ca.fmax(low - x, x - high), 0) / (GUESS * size)
             penalty += depth**2 - ca.fmax(depth - 2, 0) ** 2
         return penalty

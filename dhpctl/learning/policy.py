@@ -3,11 +3,14 @@
 import math
 from typing import NamedTuple
 
-from dhpctl.arrays import Array
+from dhpctl.arrays import Array, Indices
 from dhpctl.learning.rollouts import Rollout, choose, sense
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import entry, inline
 from dhpctl.native.packs import row
+
+#: The longest delay that can be found and allowed for, beyond the declared one.
+MAX_DELAY = 20
 
 
 class Conversions(NamedTuple):
@@ -21,13 +24,15 @@ class Conversions(NamedTuple):
 class Policy(NamedTuple):
     """A rollout of one step in one lane, and the memory of an episode.
 
-    `issued` holds the last `delay + 1` actions, oldest first; all but the oldest are yet to act.
+    `issued` holds the latest actions, oldest first. Row `MAX_DELAY` is what the actuator did over
+    the last period, and the plant felt the one `lateness` rows before it. Later ones are yet to act.
     """
 
     rollout: Rollout
     conversions: Conversions
     observation: Array
     issued: Array
+    lateness: Indices
 
 
 @inline
@@ -44,7 +49,7 @@ def decide(policy: Policy) -> bool:
             return False
     for age in range(1, len(issued)):  # carry the observation past the delay, on the model
         pending = row(issued, age)
-        for _ in range(r.substeps):
+        for _ in range(r.substeps * (age > MAX_DELAY - policy.lateness[0])):
             call(conversions.predict, x, pending, x, constants, x)
         for j in range(issued.shape[1]):
             row(issued, age - 1)[j] = pending[j]

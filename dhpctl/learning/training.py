@@ -8,10 +8,11 @@ the clock, so one seed always gives one actor.
 import math
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from dhpctl.arrays import Singles
+from dhpctl.arrays import Array, Singles
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.network import matrices
 from dhpctl.learning.plan import Local, make_plan
@@ -24,12 +25,22 @@ ROUNDS = (400, 1200, 3600, 10_800, 32_400)
 WORTHWHILE = (0.001, 0.01, 0.03)
 
 
+class Actor(NamedTuple):
+    """A trained network, and the parameters and the Riccati gain of the model that it was for."""
+
+    weights: Singles
+    scale: Singles
+    gate: Array
+    parameters: Array
+    gain: Array
+
+
 class Trainer:
     """Trains an actor for one problem. `best` holds the weights of the best so far."""
 
     def __init__(self, graph: Graph, local: Local) -> None:
         rng = np.random.default_rng(graph.problem.scenario.seed)
-        self._graph, self.plan = graph, make_plan(graph, local)
+        self._graph, self._local, self.plan = graph, local, make_plan(graph, local)
         self.learner = learner = Vgl(graph, self.plan, rng)
         candidate = learner.actor._replace(weights=learner.actor.weights.copy())
         self._trials = Trials(learner.rollout(candidate, 1), learner.starts, self.plan, rng)
@@ -83,6 +94,22 @@ class Trainer:
                 self._try_average()
         self._seconds += time.process_time() - began
         return self._trials.report(self._best_score(), learner.updates, self._seconds)
+
+    def train_briefly(self, progress: Callable[[int, int], None]) -> Training:
+        """Train for as long as a running plant can be kept waiting."""
+        most = self._graph.problem.learner.max_updates or sum(ROUNDS)
+        training = self.train(min(ROUNDS[0], most), progress)
+        if training.reached > 0:  # otherwise the model is too wild to spend more on
+            training = self.train(min(ROUNDS[1], most - training.updates), progress)
+        if training.works and training.reached + training.crossed < 0.9:
+            training = self.train(min(ROUNDS[2], most - training.updates), progress)
+        return training
+
+    def actor(self) -> Actor:
+        """Return the best actor so far."""
+        local, scale = self._local, self.learner.actor.scale
+        parameters = local.settings.steady.parameters
+        return Actor(self.best, scale, np.array([self.gate]), parameters, local.gain)
 
     def _pace(self, through: float) -> float:
         """Return the share of the gains to use: a short sprint at first, then cooling rounds."""

@@ -1,0 +1,114 @@
+"""Turning samples into a trained loop, and judging whether a new fit should replace the live one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dhpctl.adaptation.adapter import one_at_a_time
+from dhpctl.adaptation.jobs import check_wanted
+from dhpctl.arrays import Array
+from dhpctl.control.engine import Engine
+from dhpctl.control.issued import Issued
+from dhpctl.control.loop import Loop
+from dhpctl.dynamics.problem import Problem
+from dhpctl.identification.equations import problem_of, state_units
+from dhpctl.identification.explorer import Explorer
+from dhpctl.identification.fit import Fit
+from dhpctl.identification.fitting import MAX_ROWS, error_floor, fit_model
+from dhpctl.identification.regression import advantage
+from dhpctl.identification.samples import Frame, Samples
+from dhpctl.learning.training import Trainer
+
+#: Exploring lasts this many periods, or this many for each signal if that is more.
+EXPLORE, EACH = 250, 15
+#: Exploring is enough once each action's effect stands this many standard errors clear.
+EVIDENCE = 8.0
+#: A model is in doubt once a tenth of its errors on new rows are this many times the expected.
+DOUBT = 3.0
+#: A new model must save this share of the error on the rows that the live one had not seen.
+IMPROVEMENT = 0.15
+
+
+class Lesson(NamedTuple):
+    """A fit, and the loop that acts on it."""
+
+    fit: Fit
+    loop: Loop
+
+
+class Course:
+    """What all plants of one problem share while they are being learned."""
+
+    def __init__(self, blank: Problem) -> None:
+        self.blank, self.frame, scenario = blank, Frame(blank), blank.scenario
+        self.explorer = Explorer(blank, self.frame)
+        signals = len(scenario.measured) + len(scenario.actions)
+        self.periods = scenario.model.explore or max(EXPLORE, EACH * signals)
+
+    def loop(self, fit: Fit, issued: Issued) -> Loop:
+        """Return an untrained loop for a fit."""
+        loop = Loop(Engine(problem_of(self.blank, self.frame, fit)), issued)
+        loop.pilot.policy.lateness[0] = fit.structure.delay
+        return loop
+
+    def taught(self, fit: Fit, issued: Issued) -> Lesson:
+        """Train an actor on a fit."""
+        with one_at_a_time:
+            loop = self.loop(fit, issued)
+            if loop.trainable:
+                trainer = Trainer(loop.engine.graph, loop.engine.local)
+                loop.install(trainer.train_briefly(check_wanted), trainer.actor())
+        return Lesson(fit, loop)
+
+    def first(self, samples: Samples, issued: Issued, fussy: bool) -> Lesson | None:
+        """Return the first lesson. A `fussy` one is None if more exploring is called for."""
+        fitted = fit_model(self.frame, samples)
+        if fitted is None or (fussy and fitted.fit.evidence.min() < EVIDENCE):
+            return None
+        lesson = self.taught(fitted.fit, issued)
+        return lesson if _promising(lesson) or not fussy else None
+
+    def in_doubt(self, fit: Fit, new: Samples) -> bool:
+        """Return whether a fit does markedly worse on new rows than it did on held-out ones."""
+        errors = fit.errors(self.frame, new)[:, fit.channels]
+        sizes = np.abs(errors[np.isfinite(errors[:, 0])]) / np.hypot(fit.error, 0.02 * fit.movement)
+        return len(sizes) > 0 and bool(np.quantile(sizes.max(axis=1), 0.9) > DOUBT)
+
+    def better(self, live: Lesson, parameters: Array, samples: Samples, new: int) -> Lesson | None:
+        """Return a lesson whose model predicts the last `new` rows better than the live one does.
+
+        That is so both as it was fitted and as it has been corrected, by `parameters`. If the
+        plant has changed, the older rows mislead, so the new ones are also tried alone.
+        """
+        frame, recent = self.frame, samples.rows(slice(-new, None))
+        lively = frame.lively(samples, MAX_ROWS)[-new:]
+        floor = np.maximum(error_floor(frame, samples.rows(frame.lively(samples, MAX_ROWS))), 1e-9)
+        rivals = live.fit.errors(frame, recent), self._corrected_errors(live, parameters, recent)
+        for rows in (samples, recent)[: 1 + (lively.sum() >= self.periods)]:
+            fitted = fit_model(frame, rows)
+            if fitted is None or fitted.fit.evidence.min() < min(EVIDENCE, *live.fit.evidence):
+                continue
+            errors = fitted.errors[-new:][lively]
+            if all(advantage(errors, each[lively], floor) > IMPROVEMENT for each in rivals):
+                lesson = self.taught(fitted.fit, live.loop.issued)
+                return lesson if _promising(lesson) else None
+        return None
+
+    def _corrected_errors(self, live: Lesson, parameters: Array, samples: Samples) -> Array:
+        frame, fit, problem = self.frame, live.fit, live.loop.problem
+        rows, causes, changes = frame.table(samples, fit.structure)
+        errors = np.full((len(samples.run), frame.observations), np.nan)
+        if len(rows):
+            (origin, unit), own = state_units(frame, fit), len(problem.model.values)
+            states, actions, _ = np.hsplit(causes, [len(unit), len(unit) + frame.actions])
+            p, inputs = np.tile(parameters, (len(rows), 1)), len(problem.scenario.inputs)
+            p[:, own - inputs : own] = samples.measured[rows - 1, frame.observations :]
+            actions = frame.action_centre + frame.action_scale * actions
+            rates = problem.rate((origin + unit * states).T, actions.T, p.T).full().T / unit
+            errors[np.ix_(rows, fit.channels)] = changes - rates[:, : len(fit.channels)]
+        return errors
+
+
+def _promising(lesson: Lesson) -> bool:
+    training = lesson.loop.training
+    return training.reached > 0 if training else bool(lesson.loop.engine.local.gain.any())

@@ -1,0 +1,1 @@
+"""Learning a model of a plant from what it did."""
