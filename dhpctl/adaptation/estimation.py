@@ -50,9 +50,9 @@ class Estimation:
         inputs = [20 / np.ptp(each.range) for each in scenario.inputs.values()]
         fixed = np.zeros(len(problem.model.values) - len(inputs))
         theta = np.where(self._offsets, 5, 30) / np.maximum(self._prior, 1e-30)
-        if (error := problem.model.error) is not None:
-            sources = kalman.source[: len(error)]
-            kalman.monitor.channels[sources, NOISE] = error / problem.observed.scale[sources]
+        if known := problem.model.empirical:
+            sources = kalman.source[: len(known.error)]
+            kalman.monitor.channels[sources, NOISE] = known.error / problem.observed.scale[sources]
         return Observer(
             kalman,
             self.anchoring.anchor(),
@@ -95,14 +95,14 @@ class Estimation:
         return np.asarray(np.quantile(np.nan_to_num(np.abs(sampled)), 0.6, axis=0))
 
     def _wander(self) -> Array:
-        wander, model = WANDER * self._offsets, self.problem.model
-        if model.error is not None and (correction := self.problem.correction):
-            errors = model.error[correction.rows[: len(model.error)]]
+        wander, known = WANDER * self._offsets, self.problem.model.empirical
+        if known and (correction := self.problem.correction):
+            errors = known.error[correction.rows[: len(known.error)]] / known.window
             wander[-len(errors) :] += (errors / FOLLOWING / self._prior[-len(errors) :]) ** 2
         return np.asarray(np.minimum(wander, 0.01))
 
     def _filter(self, policy: Policy) -> Filter:
-        problem, model = self.problem, self.problem.scenario.model
+        problem, model, known = self.problem, self.problem.scenario.model, self.problem.model.empirical
         n, observed, count = len(problem.states), len(problem.observed), len(self._prior)
         period = 1 if problem.discrete else problem.scenario.period
         travel = np.clip(period * self._rate_size / problem.states.scale, 1e-6, 1)
@@ -127,7 +127,7 @@ class Estimation:
             echo=problem.echo,
             wander=np.hstack([(PRECISION * travel) ** 2, self._wander()]),
             bound=np.where(np.arange(count) < len(set(model.estimate)), 2.5, 200.0),
-            monitor=monitor(rough, 0.3 * PRECISION * float(travel.min()), problem.learned),
+            monitor=monitor(rough, 0.3 * PRECISION * float(travel.min()), bool(known and known.window == 1)),
             state=problem.steady.state.copy(),
             theta=np.zeros(count),
             covariance=np.zeros((n + count, n + count)),

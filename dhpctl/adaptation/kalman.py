@@ -53,7 +53,7 @@ class Filter(NamedTuple):
     scale: Array
     observed_scale: Array
     source: NDArray[np.int64]
-    echo: NDArray[np.int64]  # as in `Equations`
+    echo: NDArray[np.int64]  # as in `Empirical`
     wander: Array  # each entry's process noise, as a variance for one period
     bound: Array  # of each entry of θ
     monitor: Monitor

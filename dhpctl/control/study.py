@@ -11,10 +11,11 @@ from dhpctl.control.engine import Engine
 from dhpctl.control.issued import Issued
 from dhpctl.control.loop import Loop
 from dhpctl.dynamics.problem import Problem
+from dhpctl.identification.candidates import error_floor
 from dhpctl.identification.equations import problem_of, state_units
 from dhpctl.identification.explorer import Explorer
-from dhpctl.identification.fit import Fit
-from dhpctl.identification.fitting import MAX_ROWS, error_floor, fit_model
+from dhpctl.identification.fit import Fit, placed
+from dhpctl.identification.fitting import MAX_ROWS, fit_model
 from dhpctl.identification.regression import advantage
 from dhpctl.identification.samples import Frame, Samples
 from dhpctl.learning.training import Trainer
@@ -97,7 +98,6 @@ class Course:
     def _corrected_errors(self, live: Lesson, parameters: Array, samples: Samples) -> Array:
         frame, fit, problem = self.frame, live.fit, live.loop.problem
         rows, causes, changes = frame.table(samples, fit.structure)
-        errors = np.full((len(samples.run), frame.observations), np.nan)
         if len(rows):
             (origin, unit), own = state_units(frame, fit), len(problem.model.values)
             states, actions, _ = np.hsplit(causes, [len(unit), len(unit) + frame.actions])
@@ -105,8 +105,8 @@ class Course:
             p[:, own - inputs : own] = samples.measured[rows - 1, frame.observations :]
             actions = frame.action_centre + frame.action_scale * actions
             rates = problem.rate((origin + unit * states).T, actions.T, p.T).full().T / unit
-            errors[np.ix_(rows, fit.channels)] = changes - rates[:, : len(fit.channels)]
-        return errors
+            changes = changes - rates[:, : len(fit.channels)]
+        return placed((len(samples.run), frame.observations), fit.structure, rows, changes, fit.linear)
 
 
 def _promising(lesson: Lesson) -> bool:

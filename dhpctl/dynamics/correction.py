@@ -36,7 +36,7 @@ class Correction(NamedTuple):
     linear: Flags
     kinematic: Flags  # rows that only say one state is another's rate
     speeds: list[int]  # the states that are such rates
-    echo: Indices  # as in `Equations`
+    echo: Indices  # as in `Empirical`
 
     @classmethod
     def of(

@@ -26,20 +26,22 @@ from dhpctl.errors import InputError
 CHECK_POINTS = 48
 
 
-class Equations(NamedTuple):
-    """A model's dynamics and observations, as functions of (x, u, p), and the entries of p.
+class Empirical(NamedTuple):
+    """What else is known of a learned model. Its first states are observations."""
 
-    A learned model also has `echo`: for each state, the one whose errors it shares, or −1 if it is
-    only a memory. Its first states, which are observations, have `trusted`, [low; high] beyond
-    which it is a guess, and the typical `error` of a prediction.
-    """
+    echo: Indices  # for each state, the one whose errors it shares, or −1 if it is only a memory
+    trusted: Array  # [low; high] of the first states, beyond which the model is a guess
+    error: Array  # of a prediction of each of them
+    window: int  # the periods over which their noise averages out; 1 if the model has absorbed it
+
+
+class Equations(NamedTuple):
+    """A model's dynamics and observations, as functions of (x, u, p), and the entries of p."""
 
     function: ca.Function
     output: ca.Function
     parameters: dict[str, float]
-    echo: Indices | None = None
-    trusted: Array | None = None
-    error: Array | None = None
+    empirical: Empirical | None = None
 
     @property
     def values(self) -> Array:

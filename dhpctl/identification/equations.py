@@ -7,9 +7,9 @@ from dhpctl.arrays import Array
 from dhpctl.config.schema import Model, State
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import function_of
-from dhpctl.dynamics.sources import Equations
+from dhpctl.dynamics.sources import Empirical, Equations
 from dhpctl.identification.fit import Fit
-from dhpctl.identification.fitting import NEGLIGIBLE
+from dhpctl.identification.candidates import NEGLIGIBLE
 from dhpctl.identification.samples import Frame
 
 #: A change is trained over this many times its typical size.
@@ -54,9 +54,12 @@ def problem_of(blank: Problem, frame: Frame, fit: Fit) -> Problem:
         function_of([x, u, p], *later),
         function_of([x, u, p], seen[fit.outputs.tolist()]),
         blank.model.parameters,
-        echo,
-        _trusted(frame, fit),
-        scale * np.hypot(fit.error, NEGLIGIBLE * fit.movement),
+        Empirical(
+            echo,
+            _trusted(frame, fit),
+            scale * np.hypot(fit.error, NEGLIGIBLE * fit.movement),
+            structure.window,
+        ),
     )
     named = list(scenario.observations.items())
     changes = {
@@ -94,7 +97,7 @@ def _states(blank: Problem, frame: Frame, fit: Fit) -> dict[str, State]:
 
 def _trusted(frame: Frame, fit: Fit) -> Array:
     """Return the box around the samples in which the actor may go freely."""
-    stretch = np.sqrt(TOLERABLE / max(np.max(fit.error / fit.movement), 1e-9))
+    stretch = np.sqrt(TOLERABLE / max(np.max(fit.error / fit.movement), 1e-9) * fit.structure.window)
     stretch = MARGIN if fit.hidden.size else max(stretch, MARGIN)
     box = fit.visited.mean(axis=0) + np.outer([-0.5, 0.5], stretch * np.ptp(fit.visited, axis=0))
     box[:, frame.wraps[fit.channels]] = [[-np.inf], [np.inf]]

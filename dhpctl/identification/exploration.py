@@ -100,7 +100,7 @@ class Exploration:
             self.rough, self._fitting = self._fitting.result or self.rough, None
 
     def _fitted(self, samples: Samples) -> Rough | None:
-        frame, fitted = self._frame, fit_model(self._frame, samples, neural=False)
+        frame, fitted = self._frame, fit_model(self._frame, samples, rough=True)
         if fitted is None:
             return None
         usual = frame.scaled_actions(samples.acted[len(samples.run) // 2 :]).mean(axis=0)

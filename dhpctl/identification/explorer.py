@@ -86,18 +86,11 @@ class Explorer:
     def _motion(self, fit: Fit, inputs: Array) -> Array:
         """Return the fit's slopes at the centre, as a map of the whole state."""
         frame, structure = self._frame, fit.structure
-        n, m, size = len(fit.channels), frame.actions, frame.states(structure)
+        m, size = frame.actions, frame.states(structure)
         by_state, by_action, by_input, _ = np.split(fit.linear, np.cumsum([size, m, len(inputs)]))
         change = np.vstack([by_state, fit.linear[-1] + inputs @ by_input, by_action]).T
         change[:, np.flatnonzero(self._free[fit.channels])] = 0
-        picks, actions = np.eye(size + 1 + m), n * (1 + structure.lags)
-        return np.vstack(
-            [
-                picks[:n] + change,
-                np.vstack([change, picks[n:actions]])[: actions - n],
-                np.vstack([picks[-m:], picks[actions:size]])[: size - actions],
-            ]
-        )
+        return frame.motion(structure, change)
 
     def _size(self, fit: Fit, linear: riccati.Linear, gain: Array, usual: Array) -> Array:
         """Try each action's steps on the model, and scale them to the room that there is."""

@@ -55,6 +55,7 @@ class Fit(NamedTuple):
             "lags": structure.lags,
             "action_lags": structure.action_lags,
             "delay": scenario.delay + structure.delay,
+            "window": structure.window,
             "units": self.hidden.shape[1],
             "error": dict(zip(names, errors, strict=True)),
         }
@@ -62,6 +63,23 @@ class Fit(NamedTuple):
     def errors(self, frame: Frame, samples: Samples) -> Array:
         """Return the error of each row's observations, NaN where the model says nothing."""
         rows, causes, changes = frame.table(samples, self.structure)
-        errors = np.full((len(samples.run), frame.observations), np.nan)
-        errors[np.ix_(rows, self.channels)] = changes - self.change(frame, causes)
-        return errors
+        errors, shape = changes - self.change(frame, causes), (len(samples.run), frame.observations)
+        return placed(shape, self.structure, rows, errors, self.linear)
+
+
+def placed(
+    shape: tuple[int, ...], structure: Structure, rows: Indices, errors: Array, linear: Array
+) -> Array:
+    """Return a table's errors by row and observation, and NaN elsewhere.
+
+    With a window, they become those of a filter that believes each reading only in part, as the
+    controller's will. Otherwise the last reading's noise would count against the model.
+    """
+    if structure.window > 1:
+        n, errors = errors.shape[1], errors.copy()
+        carried = (np.eye(n) + linear[:n]) * (structure.window - 1) / (structure.window + 1)
+        for index in np.flatnonzero(np.diff(rows) == 1).tolist():
+            errors[index + 1] += np.clip(errors[index], -1, 1) @ carried
+    whole = np.full(shape, np.nan)
+    whole[np.ix_(rows, structure.channels)] = errors
+    return whole

@@ -36,14 +36,18 @@ def outputs_of(features: Array, hidden: Array, neural: Array) -> Array:
 
 
 class Layer:
-    """Units that are trained under ever less decay, each time from where they were."""
+    """Units that are trained under ever less decay, each time from where they were.
 
-    def __init__(self, features: Array, wanted: Array, weights: Array) -> None:
+    Each output counts by its own size, or by `floor` if that is more.
+    """
+
+    def __init__(self, features: Array, wanted: Array, weights: Array, floor: Array) -> None:
         share = weights / weights.sum()
         self._middle = share @ features
         self._size = np.sqrt(share @ (features - self._middle) ** 2) + 1e-3
         self._inputs = np.column_stack([(features - self._middle) / self._size, np.ones(len(share))])
-        self._share, self._root, self._wanted = share, np.sqrt(share)[:, None], wanted
+        self._unit = np.hypot(np.sqrt(share @ wanted**2), floor)
+        self._share, self._root, self._wanted = share, np.sqrt(share)[:, None], wanted / self._unit
         width = self._inputs.shape[1]
         self._units = np.random.default_rng(0).normal(0, 0.5 / np.sqrt(width), (width, UNITS))
         self._units[-1] = np.linspace(-1, 1, UNITS)
@@ -81,7 +85,7 @@ class Layer:
         outputs, width = self._solve(self._units, slice(None)).outputs, self._inputs.shape[1]
         raw = np.diag(np.append(1 / self._size, 1))
         raw[-1, :-1] = -self._middle / self._size
-        return raw @ self._units, np.vstack([raw @ outputs[:width], outputs[width:]])
+        return raw @ self._units, np.vstack([raw @ outputs[:width], outputs[width:]]) * self._unit
 
     def _solve(self, units: Array, rows: slice) -> _Solved:
         inputs, root = self._inputs[rows], self._root[rows] / np.linalg.norm(self._root[rows])

@@ -1,10 +1,9 @@
-"""Weighted ridge regression, its errors on held-out rows, and the comparison of two models."""
+"""Weighted ridge regression, folds, and the comparison of two models."""
 
 import numpy as np
 
-from dhpctl.arrays import Array
+from dhpctl.arrays import Array, Flags, Indices
 
-FOLDS = 6
 #: An error of this many standard deviations halves a row's weight.
 OUTLIER = 3.0
 
@@ -35,19 +34,18 @@ def predicted(features: Array, coefficients: Array) -> Array:
     return np.asarray(features @ coefficients[:-1] + coefficients[-1])
 
 
-def folds(count: int) -> Array:
-    """Return each row's fold. Neighbouring rows are alike, so they are held out together."""
-    return np.arange(count) // max(count // (8 * FOLDS), 1) % FOLDS  # type: ignore[return-value]
+def folds(count: int, window: int, parts: int) -> Flags:
+    """Return a row of flags for each fold. Neighbours are alike, so they are held out together."""
+    block = min(max(count // 48, 2 * window - 1), count // parts)
+    return np.asarray(np.arange(count) // block % parts == np.arange(parts)[:, None])
 
 
-def held_out(features: Array, changes: Array, weights: Array) -> Array:
-    """Return each row's error under a fit to the other folds."""
-    errors, fold = np.zeros_like(changes), folds(len(changes))
-    for index in range(FOLDS):
-        out = fold == index
-        coefficients = ridge(features[~out], changes[~out], weights[~out])
-        errors[out] = changes[out] - predicted(features[out], coefficients)
-    return errors
+def averaged(values: Array, spans: Indices) -> Array:
+    """Return each row's mean with those before it, `spans` rows in all."""
+    if spans.max() == 1:
+        return values
+    sums, ends = np.cumsum(np.vstack([0 * values[0], values]), axis=0), np.arange(len(spans)) + 1
+    return np.asarray((sums[ends] - sums[ends - spans]) / spans[:, None])
 
 
 def spread(values: Array) -> Array:

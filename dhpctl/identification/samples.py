@@ -40,12 +40,14 @@ class Structure(NamedTuple):
 
     Its state is the observations in `channels`, their last `lags` changes, and the last
     `action_lags` actions. Actions take effect `delay` periods later than the scenario says.
+    A `window` above 1 says that the readings are noisy, and are best averaged over that many.
     """
 
     channels: tuple[int, ...]
     lags: int = 0
     action_lags: int = 0
     delay: int = 0
+    window: int = 1
 
     @property
     def depth(self) -> int:
@@ -130,6 +132,18 @@ class Frame:
     def states(self, structure: Structure) -> int:
         """Return the length of a model's state."""
         return len(structure.channels) * (1 + structure.lags) + self.actions * structure.action_lags
+
+    def motion(self, structure: Structure, slopes: Array) -> Array:
+        """Return the next state's slopes, given the channels' changes'. The action comes last."""
+        n, size, picks = len(slopes), self.states(structure), np.eye(slopes.shape[1])
+        actions = n * (1 + structure.lags)
+        return np.vstack(
+            [
+                picks[:n] + slopes,
+                np.vstack([slopes, picks[n:actions]])[: actions - n],
+                np.vstack([picks[-self.actions :], picks[actions:size]])[: size - actions],
+            ]
+        )
 
     def features(self, structure: Structure, causes: Any, maths: Any = np) -> list[Any]:
         """Return the columns of `causes`, with each angle's sine in its place and its versine last.

@@ -223,8 +223,8 @@ class Graph:
 
     def _guesswork(self) -> ca.SX:
         """Return a like penalty for leaving the region in which a learned model is trusted."""
-        trusted, penalty = self.problem.model.trusted, ca.SX(0)
-        for index, (low, high) in enumerate([] if trusted is None else trusted.T.tolist()):
+        empirical, penalty = self.problem.model.empirical, ca.SX(0)
+        for index, (low, high) in enumerate(empirical.trusted.T.tolist() if empirical else []):
             x, steady, size = self._x[index], self._x0[index], self.problem.states.scale[index]
             low, high = ca.fmin(low, steady - GATE * size), ca.fmax(high, steady + GATE * size)
             depth = ca.fmax(ca.fmax(low - x, x - high), 0) / (GUESS * size)
