@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint quality adaptation bench lock
+.PHONY: run test lint quality adaptation learning bench lock
 
 run: $(READY)
 	$(BIN)/dhpctl run $(ARGS)
@@ -22,6 +22,9 @@ quality: $(READY)
 
 adaptation: $(READY)
 	$(BIN)/python -m benchmarks.adaptation $(ARGS)
+
+learning: $(READY)
+	$(BIN)/python -m benchmarks.learning $(ARGS)
 
 bench: $(READY) .venv-peers/.installed
 	$(BIN)/python -m benchmarks.speed --peers .venv-peers/bin/python $(ARGS)

@@ -132,7 +132,7 @@ PARTS = {
 }
 
 
-def main(parts: dict[str, Callable[[Executor, range], None]], optional: str) -> None:
+def main(parts: dict[str, Callable[[Executor, range], None]], optional: str = "none") -> None:
     """Run the chosen parts on every core: by default, all but the `optional` one."""
     parser = argparse.ArgumentParser()
     parser.add_argument(

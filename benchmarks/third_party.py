@@ -61,7 +61,7 @@ class Pendulum(Gym):
 
 
 class Motor(Gym):
-    """gym-electric-motor's PMSM current control, in amperes. A reward is the mean absolute error."""
+    """gym-electric-motor's PMSM current control, in amperes. It scores the mean absolute error."""
 
     def __init__(self) -> None:
         import gym_electric_motor
@@ -78,7 +78,9 @@ class Motor(Gym):
 
     def read(self, raw: tuple) -> tuple[list[float], dict[str, float]]:
         self._wanted = 400 * raw[1]
-        return (400 * raw[0][self._currents]).tolist(), dict(zip(("d", "q"), self._wanted.tolist(), strict=True))
+        return (400 * raw[0][self._currents]).tolist(), dict(
+            zip(("d", "q"), self._wanted.tolist(), strict=True)
+        )
 
     def score(self, raw: tuple, reward: float) -> float:
         return float(np.abs(400 * raw[0][self._currents] - self._wanted).mean())

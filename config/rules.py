@@ -24,7 +24,7 @@ def check(scenario: Scenario) -> None:
 def check_explorable(scenario: Scenario) -> None:
     """Refuse to explore in real time with nothing to say where the plant must not go."""
     limited = any(any(map(math.isfinite, each.bounds)) for each in scenario.observations.values())
-    if scenario.model.learned and scenario.clock == "realtime" and not limited:
+    if scenario.model.learned and scenario.adapt and scenario.clock == "realtime" and not limited:
         raise scenario.error(
             ("observations",),
             "exploring in real time needs `limits` on the observations that must stay safe. "

@@ -355,6 +355,22 @@ class Scenario(Section):
         units |= {name: each.unit for name, each in self.inputs.items() if each.unit}
         return units | {name: each.unit for name, each in self.actions.items() if each.unit}
 
+    @property
+    def exploring_periods(self) -> int:
+        """For how long a plant with no model is explored, if that proves enough."""
+        return self.model.explore or max(250, 15 * (len(self.measured) + len(self.actions)))
+
+    @property
+    def guard_times(self) -> tuple[float, float]:
+        """The baseline's `lookahead` and `calm`, in seconds."""
+        lookahead, calm = (self.baseline.lookahead, self.baseline.calm) if self.baseline else (0, 0)
+        return lookahead or (10 + self.delay) * self.period, calm or 25 * self.period
+
+    def as_lqr(self) -> "Scenario":
+        """Return this under saturated LQR alone, to compare with."""
+        changes = {"learner": Learner(method="lqr"), "baseline": None, "clock": "lockstep"}
+        return self.model_copy(update=changes | {"adapt": True})
+
     def simulated(self) -> "Scenario":
         """Return this with equations: a model that is to be learned gives way to the plant's."""
         if not self.model.learned:
@@ -370,7 +386,7 @@ class Scenario(Section):
             states=self.plant.states,
             output=self.plant.output,
         )
-        return self.model_copy(update={"model": model, "learner": Learner(method="lqr")})
+        return self.as_lqr().model_copy(update={"model": model, "clock": self.clock})
 
     def error(self, key: Key, message: str) -> InputError:
         """Return an error that names the file and the line of `key`."""

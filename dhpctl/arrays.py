@@ -34,7 +34,7 @@ class Numbered:
 
 def section(name: str, arrays: Any) -> Learned:
     """Return a named tuple's or a mapping's arrays, under `name`. None has none."""
-    fields = arrays._asdict() if isinstance(arrays, tuple) else arrays or {}
+    fields = arrays._asdict() if hasattr(arrays, "_asdict") else arrays or {}
     return {f"{name}.{key}": np.copy(each) for key, each in fields.items()}
 
 

@@ -75,7 +75,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("plant.py:dynamics", "cartpol", ["line 8", "Did you mean 'cartpole'"]),
         ("plant.py:dynamics", "plant.py:dynamic", ["line 8", "Did you mean 'dynamics'"]),
         ("plant.py:dynamics", "absent.py:dynamics", ["line 8", "no file"]),
-        ("plant.py:dynamics", "learned", ["line 7", "cannot learn a model"]),
+        ("plant.py:dynamics", "learned", ["line 6", "0 may not be safe"]),
     ],
 )
 def test_a_mistake_is_placed_and_its_cure_named(mass, old, new, words):

@@ -158,7 +158,11 @@ class Adapter:
         problem, parameters = self._estimation.problem, self._observer.parameters
         live, parameters[:] = parameters.copy(), learned["designed"]
         self.aim(problem.aimed_at(learned["aimed"]))
-        parameters[:], self._nominal, self._observer.anchor.nominal[:] = live, nominal, nominal.point
+        parameters[:], self._nominal, self._observer.anchor.nominal[:] = (
+            live,
+            nominal,
+            nominal.point,
+        )
         self._use(lambda: None)
         self._target[:], self._point[:] = nominal.target, learned["point"]
         self.schedule = Schedule.of(learned["schedule"])

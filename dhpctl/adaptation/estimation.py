@@ -102,7 +102,11 @@ class Estimation:
         return np.asarray(np.minimum(wander, 0.01))
 
     def _filter(self, policy: Policy) -> Filter:
-        problem, model, known = self.problem, self.problem.scenario.model, self.problem.model.empirical
+        problem, model, known = (
+            self.problem,
+            self.problem.scenario.model,
+            self.problem.model.empirical,
+        )
         n, observed, count = len(problem.states), len(problem.observed), len(self._prior)
         period = 1 if problem.discrete else problem.scenario.period
         travel = np.clip(period * self._rate_size / problem.states.scale, 1e-6, 1)
@@ -127,7 +131,9 @@ class Estimation:
             echo=problem.echo,
             wander=np.hstack([(PRECISION * travel) ** 2, self._wander()]),
             bound=np.where(np.arange(count) < len(set(model.estimate)), 2.5, 200.0),
-            monitor=monitor(rough, 0.3 * PRECISION * float(travel.min()), bool(known and known.window == 1)),
+            monitor=monitor(
+                rough, 0.3 * PRECISION * float(travel.min()), bool(known and known.window == 1)
+            ),
             state=problem.steady.state.copy(),
             theta=np.zeros(count),
             covariance=np.zeros((n + count, n + count)),

@@ -35,7 +35,9 @@ def better_lateness(
     shifts = np.arange(-min(lateness, longest), longest + 1)
     rows = np.arange(longest, len(lines) + shifts[0])
     trial = _Trial(estimation, policy, lines, rows)
-    written = np.array([trial.misfit(shift, estimation.problem.values) for shift in shifts])
+    written = np.array(
+        [trial.misfit(shift, estimation.problem.values) for shift in shifts.tolist()]
+    )
     best = int(np.argmin(np.log(written).sum(axis=1)))
     for present in (written[-shifts[0]], trial.misfit(0, parameters)):
         ratios = written[best] / present

@@ -43,7 +43,9 @@ class Monitor(NamedTuple):
 
     channels: Array
     least: float  # sensor noise
-    literal: bool  # the model was fitted to readings, noise and all, so its errors are the process's
+    literal: (
+        bool  # the model was fitted to readings, noise and all, so its errors are the process's
+    )
     periods: Array  # watched so far
 
 

@@ -37,9 +37,7 @@ class Pilot:
             old, new = np.trace(costs, axis1=1, axis2=2)
             self.stale = bool(not old <= STALE * new and np.isfinite(new) and local.gain.any())
         gate = LINEAR if self.stale and self.actor.gate else self.actor.gate.item()
-        self.policy.rollout.constants[:] = self._graph.constants(
-            local.settings._replace(gate=gate)
-        )
+        self.policy.rollout.constants[:] = self._graph.constants(local.settings._replace(gate=gate))
         if gate:
             self.policy.rollout.actor.law[:] = local.gain
 

@@ -5,6 +5,7 @@ from typing import Any
 import yaml
 
 from dhpctl.cli.display import print_json
+from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.dynamics.problem import Problem
 from dhpctl.plant_sim.simulation import Simulation
@@ -12,6 +13,7 @@ from dhpctl.plant_sim.simulation import Simulation
 
 def check(scenario: Scenario, as_json: bool) -> None:
     """Load everything that a run would, and print the result."""
+    check_explorable(scenario)
     problem = Problem.of(scenario)
     data = filled(problem)
     if as_json:
@@ -26,32 +28,36 @@ def as_yaml(problem: Problem, data: dict[str, Any]) -> str:
     text = yaml.safe_dump(
         data, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
     )
-    return f"{text}# Steady state and action: {steady}\n"
+    return f"{text}# Steady state and action: {steady or 'to be learned'}\n"
 
 
 def filled(problem: Problem) -> dict[str, Any]:
     """Return the scenario as plain data, with what the product chose for each key left out."""
-    scenario, simulation = problem.scenario, Simulation(problem)
-    process, period = simulation.process, scenario.period
-    parameters = dict(zip(process.names, process.parameters.tolist(), strict=True))
-
-    def without_inputs(values: dict[str, float]) -> dict[str, float]:
-        return {name: value for name, value in values.items() if name not in scenario.inputs}
-
-    data = scenario.model_dump(mode="json")
-    data["duration"] = scenario.duration or simulation.steps * period
+    scenario, data = problem.scenario, problem.scenario.model_dump(mode="json")
     for action, weight, safe in zip(
         data["actions"].values(), problem.action_weight.tolist(), problem.safe_action(), strict=True
     ):
         action |= {"weight": weight, "safe": safe}
-    data["model"] |= {
-        "parameters": without_inputs(problem.model.parameters),
-        "substeps": problem.substeps,
-    }
+    data["model"]["parameters"] = _without_inputs(scenario, problem.model.parameters)
+    if problem.learned:
+        data["model"] |= {"explore": scenario.exploring_periods, "integrator": "discrete"}
+    else:
+        data["model"]["substeps"] = problem.substeps
+    if scenario.baseline:
+        data["baseline"] |= dict(zip(("lookahead", "calm"), scenario.guard_times, strict=True))
     data["learner"] = problem.learner.model_dump(exclude_none=True)
+    if scenario.plant.source or not problem.learned:
+        _fill_plant(data, Simulation(problem))
+    return data
+
+
+def _fill_plant(data: dict[str, Any], simulation: Simulation) -> None:
+    scenario, process = simulation.problem.scenario, simulation.process
+    parameters = dict(zip(process.names, process.parameters.tolist(), strict=True))
+    data["duration"] = scenario.duration or simulation.steps * scenario.period
     data["plant"] |= {
         "source": process.source,
-        "parameters": without_inputs(parameters),
+        "parameters": _without_inputs(scenario, parameters),
         "inputs": {name: parameters[name] for name in scenario.inputs},
         "integrator": process.integrator,
         "step": process.step,
@@ -61,10 +67,15 @@ def filled(problem: Problem) -> dict[str, Any]:
             for box in simulation.start_boxes
         ],
     }
-    return data
+
+
+def _without_inputs(scenario: Scenario, values: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in values.items() if name not in scenario.inputs}
 
 
 def _steady(problem: Problem) -> dict[str, float]:
+    if problem.learned:
+        return {}
     names = [*problem.states.names, *problem.scenario.actions]
     return dict(
         zip(names, [*problem.steady.state.tolist(), *problem.steady.action.tolist()], strict=True)

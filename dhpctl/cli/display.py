@@ -58,7 +58,7 @@ def print_summary(scenario: Scenario, result: dict[str, Any]) -> None:
         footer = f"{run['cost']:.5g}" + (f", {run['failures']} failed" if run["failures"] else "")
         table.add_column(f"cost, {name}", footer, justify="right")
     for index, episode in enumerate(result["episodes"][:EPISODES_SHOWN]):
-        start = zip(scenario.states, episode["start"], strict=True)
+        start = zip(scenario.simulated().states, episode["start"], strict=True)
         shown = ", ".join(f"{name} {value:.3g}" for name, value in start if value)
         table.add_row(
             str(index + 1), shown, *(_cell(scenario, run, index, episode) for run in runs.values())

@@ -35,6 +35,7 @@ Folder = Annotated[
     Path | None,
     typer.Option("--out", metavar="DIR", help="Keep the scenario and the checkpoint here."),
 ]
+Checkpoint = Annotated[Path, typer.Option("--out", metavar="FILE", help="The checkpoint to write.")]
 Child = Annotated[bool, typer.Option("--child", hidden=True)]
 
 
@@ -101,7 +102,7 @@ def plant(
 @app.command()
 def train(
     source: Source,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The checkpoint to write.")],
+    out: Checkpoint,
     settings: Settings = None,
     json: Json = False,
 ) -> None:
@@ -109,6 +110,20 @@ def train(
     from dhpctl.cli.train import train
 
     train(_load(source, settings), out, json)
+
+
+@app.command()
+def identify(
+    source: Source,
+    log: Annotated[Path, typer.Argument(help="A CSV or Parquet file, with a row for each period.")],
+    out: Checkpoint,
+    settings: Settings = None,
+    json: Json = False,
+) -> None:
+    """Fit a model to a logged run, train on it, and write a checkpoint."""
+    from dhpctl.cli.identify import identify
+
+    identify(_load(source, settings), log, out, json)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from typing import Any
 from dhpctl.cli import files
 from dhpctl.cli.display import print_json, print_summary, tell
 from dhpctl.cli.launcher import launched
-from dhpctl.config.schema import Learner, Scenario
+from dhpctl.config.schema import Scenario
 from dhpctl.dynamics.problem import Problem
 from dhpctl.plant_sim.link import outcome
 from dhpctl.plant_sim.simulation import Simulation
@@ -18,7 +18,7 @@ def run(
     scenario: Scenario, source: str, settings: list[str], out: Path | None, as_json: bool
 ) -> None:
     """Run the scenario, which each child loads from `source`, and print the outcome."""
-    baseline = Problem.of(scenario.model_copy(update={"learner": Learner(method="lqr")}))
+    baseline = Problem.of(scenario.as_lqr())
     simulation = Simulation(baseline)  # finds any fault in the plant before training begins
     shared = [f"--set={each}" for each in (*settings, f"clock={scenario.clock or 'lockstep'}")]
     out = out and files.unused_folder(out)
@@ -33,7 +33,7 @@ def run(
     if controller.process.returncode:
         raise controller.failure()
     result |= {"controller_pid": controller.process.pid, "plant_pid": plant.process.pid}
-    result |= {"training": ready["training"], "lqr": _saturated_lqr(simulation)}
+    result |= {"training": ready["training"], "lqr": _saturated_lqr(baseline, simulation)}
     if out:
         (out / files.SUMMARY).write_text(json.dumps(result, indent=1))
         tell(f"Saved in {out}")
@@ -43,9 +43,9 @@ def run(
         print_summary(scenario, result)
 
 
-def _saturated_lqr(simulation: Simulation) -> dict[str, Any]:
+def _saturated_lqr(problem: Problem, simulation: Simulation) -> dict[str, Any]:
     """Run the same plant, starts and noise under LQR designed on the same model."""
     from dhpctl.control.controller import Controller
 
-    lqr = Controller(simulation.problem)
+    lqr = Controller(problem)
     return outcome(simulation.run(lqr.reply))

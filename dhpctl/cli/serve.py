@@ -7,6 +7,7 @@ from pathlib import Path
 from dhpctl.cli import files, lifeline
 from dhpctl.cli.display import print_json, progress, tell
 from dhpctl.cli.train import COMPILING, report, train_with_progress
+from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
@@ -55,10 +56,24 @@ def _prepare(problem: Problem, checkpoint: Path | None) -> tuple[Controller, dic
             if checkpoint and resuming
             else (Controller(problem), {})
         )
-    if controller.trainable and not (controller.training and controller.training.works):
+    if problem.learned:
+        _check_can_learn(problem.scenario, [controller, *plants.values()])
+    elif controller.trainable and not (controller.training and controller.training.works):
         if resuming:
             tell(f"{checkpoint} holds no working actor for these limits.")
         train_with_progress(controller)
         for plant in plants.values():
             plant.learn_from(controller)
     return controller, plants
+
+
+def _check_can_learn(scenario: Scenario, controllers: list[Controller]) -> None:
+    """A plant under a new name starts from the first of `controllers`."""
+    if scenario.adapt and controllers[0].exploring:
+        check_explorable(scenario)
+    elif all(each.exploring for each in controllers):
+        raise scenario.error(
+            ("adapt",),
+            "with no model and no learning, nothing can act. Set it true, or give a "
+            "`--checkpoint` that holds a model.",
+        )

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from dhpctl.cli.display import print_json, progress
-from dhpctl.config.schema import Expectations, Learner, Scenario
+from dhpctl.config.schema import Expectations, Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import RunError
@@ -16,6 +16,7 @@ from dhpctl.plant_sim.link import outcome
 from dhpctl.plant_sim.simulation import Simulation
 
 KINDS = ("adaptive", "frozen", "lqr")
+ATTEMPTS = 50
 
 
 def test(scenario: Scenario, as_json: bool) -> None:
@@ -47,11 +48,9 @@ def test(scenario: Scenario, as_json: bool) -> None:
 def _one_seed(scenario: Scenario) -> dict[str, Any]:
     problem = Problem.of(scenario)
     simulations = [Simulation(problem) for _ in KINDS]
-    adaptive = Controller(problem)
-    adaptive.train()
+    adaptive, lqr = _prepared(problem), _prepared(Problem.of(scenario.as_lqr()))
     frozen = adaptive.fork()
-    adaptive.adapt, frozen.adapt = True, False
-    lqr = Controller(scenario.model_copy(update={"learner": Learner(method="lqr")}))
+    frozen.adapt = lqr.adapt = False
     row: dict[str, Any] = {"seed": scenario.seed}
     for kind, simulation, controller in zip(
         KINDS, simulations, (adaptive, frozen, lqr), strict=True
@@ -62,6 +61,20 @@ def _one_seed(scenario: Scenario) -> dict[str, Any]:
         row[kind]["recovery"] = slowest if math.isfinite(slowest) else None
     row["adaptive"] |= adaptive.adaptation
     return row
+
+
+def _prepared(problem: Problem) -> Controller:
+    """Train on the model. With none, first learn one from the plant without its events."""
+    controller, scenario = Controller(problem), problem.scenario
+    controller.adapt = True
+    controller.train()
+    calm = {"plant": scenario.plant.model_copy(update={"events": []})}
+    for attempt in range(1, ATTEMPTS + 1):
+        if not controller.exploring:
+            return controller
+        practice = scenario.model_copy(update=calm | {"seed": scenario.seed + 1000 * attempt})
+        Simulation(Problem.of(practice)).run(controller.reply)
+    raise RunError(f"seed {scenario.seed}: no model was learned in {ATTEMPTS} runs of the plant.")
 
 
 def _unmet(expect: Expectations, row: dict[str, Any]) -> Iterator[str]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from dhpctl.cli import files
 from dhpctl.cli.display import print_json, progress, tell
 from dhpctl.config.schema import Scenario
-from dhpctl.control import checkpoint
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
-from dhpctl.errors import InputError, RunError
+from dhpctl.errors import RunError
 
 COMPILING = "Compiling (up to a minute, the first time on a machine)"
 
@@ -21,10 +20,14 @@ def train(scenario: Scenario, out: Path, as_json: bool) -> None:
             "dhp learns on the live plant, not on the model. Use `dhpctl run --out DIR`, or "
             "`dhpctl serve --checkpoint FILE`.",
         )
+    if scenario.model.learned:
+        raise scenario.error(
+            ("model",),
+            "there is no model to train on yet. Use `dhpctl identify` on a log, or let "
+            "`dhpctl serve --checkpoint FILE` explore the plant.",
+        )
     problem = Problem.of(scenario)
-    files.check_writable(out)
-    if out.exists() and out.stat().st_size and not checkpoint.is_checkpoint(out):
-        raise InputError(f"{out} exists and is not a checkpoint. Choose another name.")
+    files.check_checkpoint_place(out)
     with progress(COMPILING):
         controller = Controller(problem)
     try:

@@ -50,14 +50,18 @@ class Apprentice:
 
     def __init__(self, course: Course) -> None:
         self._course, self.problem, frame = course, course.blank, course.frame
-        self.nominal, self.issued, self.mode = self.problem.steady, Issued(self.problem), "exploring"
+        self.nominal, self.issued, self.mode = (
+            self.problem.steady,
+            Issued(self.problem),
+            "exploring",
+        )
         self.trainable = self.problem.learner.method == "vgl"
         self._background = self.problem.scenario.clock == "realtime"
-        self._journal, self._measured = Journal(frame), np.zeros(len(frame.scale))
+        self.journal, self._measured = Journal(frame), np.zeros(len(frame.scale))
         self._reach = np.where(frame.wraps, 1e15, WILD * frame.scale + np.abs(frame.centre))
-        self.exploration = Exploration(course.explorer, frame, self._journal, self._background)
+        self.exploration = Exploration(course.explorer, frame, self.journal, self._background)
         self._diary, self._passed = Diary(), np.zeros(0, dtype=np.int64)
-        self._diary.due = course.periods - 1
+        self._diary.due = course.periods
         self._studying: Job[Lesson | None] | None = None
         self.live: Lesson | None = None
         self._previous: Lesson | None = None
@@ -75,7 +79,7 @@ class Apprentice:
         learn: bool,
     ) -> None:
         """Issue this period's action."""
-        measured, journal, issued = self._measured, self._journal, self.issued
+        measured, journal, issued = self._measured, self.journal, self.issued
         receive(self.problem.scenario, observation, measured)
         tame = (np.abs(measured) < self._reach).all()
         if not tame and not np.isfinite(measured).all():
@@ -120,7 +124,7 @@ class Apprentice:
 
     def interrupt(self, new_episode: bool) -> None:
         """Note that the next observation does not follow from the last."""
-        self._journal.run = 0
+        self.journal.run = 0
         if self.live:
             self.live.loop.interrupt(new_episode)
 
@@ -137,7 +141,7 @@ class Apprentice:
 
     def learn(self, samples: Samples, fit: Fit) -> None:
         """Take a logged run, and its fit, in the place of exploring."""
-        self._journal.replace(samples)
+        self.journal.replace(samples)
         self._swap(self._course.taught(fit, self.issued))
 
     def adaptation(self) -> dict[str, object]:
@@ -163,7 +167,7 @@ class Apprentice:
     def remembered(self) -> Learned:
         """Return a copy of all that has been learned."""
         kept = {"target": self.nominal.target, "diary": self._diary.numbers()}
-        kept |= section("samples", self._journal.samples()) | self.exploration.remembered()
+        kept |= section("samples", self.journal.samples()) | self.exploration.remembered()
         for name, lesson in (("live", self.live), ("previous", self._previous)):
             if lesson:
                 kept |= section(f"{name}_fit", lesson.fit) | section(name, lesson.loop.remembered())
@@ -174,7 +178,7 @@ class Apprentice:
         self.nominal = self.problem.aimed_at(learned["target"])
         if samples := unpacked(Samples, "samples", learned):
             self._diary = Diary.of(learned["diary"])
-            self._journal.replace(samples)
+            self.journal.replace(samples)
             self.exploration.recall(learned)
         self._previous = self._recalled("previous", learned)
         if live := self._recalled("live", learned):
@@ -192,17 +196,19 @@ class Apprentice:
         """Start the fit or the review that is due, and put a finished one to use."""
         diary, course = self._diary, self._course
         if not self._studying:
-            new = int(min(diary.periods - diary.fitted_at, NEWEST, self._journal.count))
+            new = int(min(diary.periods - diary.fitted_at, NEWEST, self.journal.count))
             diary.due = diary.periods + (REVIEW if self.live else MORE * course.periods)
             if not self.live:
                 fussy = diary.periods < LONGEST * course.periods
-                work = partial(course.first, self._journal.samples(), self.issued, fussy)
+                work = partial(course.first, self.journal.samples(), self.issued, fussy)
             elif self.problem.learner.method != "dhp" and course.in_doubt(
-                self.live.fit, self._journal.samples(min(new, 2 * REVIEW))
+                self.live.fit, self.journal.samples(min(new, 2 * REVIEW))
             ):
                 diary.patience *= 2
                 diary.due, parameters = diary.periods + diary.patience, self.live.loop.parameters
-                work = partial(course.better, self.live, parameters.copy(), self._journal.samples(), new)
+                work = partial(
+                    course.better, self.live, parameters.copy(), self.journal.samples(), new
+                )
             else:
                 diary.patience = max(0.99 * diary.patience, REVIEW)
                 return
@@ -221,10 +227,12 @@ class Apprentice:
 
     def _use(self, lesson: Lesson) -> None:
         """Make a lesson live, with the targets and the history that the plant has now."""
-        frame, (fit, loop), journal = self._course.frame, lesson, self._journal
+        frame, (fit, loop), journal = self._course.frame, lesson, self.journal
         self.live, self.mode, structure = lesson, "actor", fit.structure
         self._passed = np.hstack([fit.outputs, np.arange(frame.observations, len(frame.scale))])
-        pairs = zip(self.problem.observed.names, self.nominal.target, self.problem.weight, strict=True)
+        pairs = zip(
+            self.problem.observed.names, self.nominal.target, self.problem.weight, strict=True
+        )
         loop.retarget({name: value for name, value, weight in pairs if weight})
         loop.interrupt(new_episode=True)
         if journal.run > 1 and structure.delay < MAX_DELAY:

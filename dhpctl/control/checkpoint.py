@@ -65,14 +65,6 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
         raise RunError(f"{path}: the checkpoint was not saved: {error.strerror}.") from None
 
 
-def is_checkpoint(path: Path) -> bool:
-    """Return whether a file at least looks like a checkpoint."""
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return "header.npy" in archive.namelist()
-
-
 def read(path: Path) -> Checkpoint:
     """Open a checkpoint. Raises `InputError` if it is not one, or is from a later version."""
     with blaming(path):
@@ -152,7 +144,8 @@ def _identity(problem: Problem) -> Iterator[tuple[str, Any]]:
                 mode="json", exclude={"limits", "rate_limit", "safe"}
             ).items():
                 yield f"{section}.{name}.{key}", value
-    yield "model.integrator", scenario.model.integrator
+    yield "model.source", "learned" if problem.learned else "given"
+    yield "model.integrator", "discrete" if problem.discrete else scenario.model.integrator
     yield "model.estimate", scenario.model.estimate
     yield "model.substeps", scenario.model.substeps
     for name, value in problem.model.parameters.items():

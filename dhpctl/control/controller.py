@@ -136,7 +136,7 @@ class Controller:
         return isinstance(self.loop, Apprentice) and not self.loop.live
 
     @property
-    def adaptation(self) -> dict[str, object]:
+    def adaptation(self) -> dict[str, Any]:
         """Whether the model has been corrected, the named parameters' estimates, and counts."""
         return self.loop.adaptation()
 
@@ -189,7 +189,7 @@ class Controller:
         return first, dict(zip(saved.plants, others, strict=True))
 
     def learn_from(self, other: "Controller") -> None:
-        """Take over what `other`, a controller of the same problem, has learned, but its targets."""
+        """Take over what another controller of this problem has learned, but not its targets."""
         self._recall(other.training, other._remembered() | {"target": self.loop.nominal.target})
 
     def _watch(self, guard: Guard, observation: Numbers) -> None:

@@ -14,8 +14,6 @@ from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import Buffered, function_of
 from dhpctl.dynamics.steady import Steady
 
-#: `lookahead` and `calm` by default, in periods. The delay is added to the first.
-LOOKAHEAD, CALM = 10, 25
 #: The shares of its room that an observation may head for, and that count as calm.
 ALARM, SETTLED = 0.9, 0.5
 
@@ -40,7 +38,7 @@ def guard_function(problem: Problem, baseline: Baseline) -> ca.Function:
     integral += period * I @ error + known * follows * (last - wished)
     wish = aims[n:] + P @ error + integral - D @ change / period
     speed = known * (speed + change) / 2
-    ahead = baseline.lookahead / period if baseline.lookahead else LOOKAHEAD + scenario.delay
+    ahead = scenario.guard_times[0] / period
     now, soon = [ca.SX(0)], [ca.SX(0)]
     for side, index in np.argwhere(np.isfinite(problem.bounds)).tolist():
         sign = 2 * side - 1
@@ -49,13 +47,13 @@ def guard_function(problem: Problem, baseline: Baseline) -> ca.Function:
         soon.append(now[-1] + ahead * ca.fmax(sign * speed[index], 0) / room)
     alarmed, settled = ca.mmax(ca.vertcat(*soon)) > ALARM, ca.mmax(ca.vertcat(*now)) < SETTLED
     upset = ca.fmax(alarmed, (owed > 0) * (1 - settled))
-    owed = ca.if_else(upset, calm_periods(problem, baseline), ca.fmax(owed - 1, 0))
+    owed = ca.if_else(upset, _calm_periods(problem), ca.fmax(owed - 1, 0))
     return function_of([y, aims, last, memory], wish, integral, y, speed, 1, owed)
 
 
-def calm_periods(problem: Problem, baseline: Baseline) -> int:
+def _calm_periods(problem: Problem) -> int:
     """Return for how many periods all must be calm before the actor drives."""
-    return max(round(baseline.calm / problem.scenario.period), 1) if baseline.calm else CALM
+    return max(round(problem.scenario.guard_times[1] / problem.scenario.period), 1)
 
 
 class Guard:
@@ -69,7 +67,7 @@ class Guard:
         self._advance = Buffered(
             function, (self._observed, self._aims, last, self.memory), self._next
         )
-        self.wish, self.memory[-1] = self.memory[: len(last)], calm_periods(problem, baseline) + 1
+        self.wish, self.memory[-1] = self.memory[: len(last)], _calm_periods(problem) + 1
         self.aim(problem.steady)
 
     def aim(self, steady: Steady) -> None:

@@ -17,7 +17,8 @@ class Issued:
         self._reach, self.idle = problem.rate_limit * scenario.period, problem.idle_action()
         self.rows = np.zeros((MAX_DELAY + scenario.delay + 1, len(self.idle)))
         #: Views of the newest action, and of what the actuator did over the last period.
-        self.latest, self.acted = self.rows[-1], self.rows[MAX_DELAY]
+        self.latest: Array = self.rows[-1]
+        self.acted: Array = self.rows[MAX_DELAY]
         self.reset()
 
     def reset(self) -> None:

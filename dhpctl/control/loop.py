@@ -46,7 +46,7 @@ def not_finite(observation: Numbers) -> InputError:
 
 
 class Loop:
-    """Each period leaves an action in `issued`. `nominal` holds the targets on the written model."""
+    """Each period leaves an action in `issued`. `nominal` is steady on the written model."""
 
     mode = "actor"
 
@@ -183,7 +183,11 @@ class Loop:
     def remembered(self) -> Learned:
         """Return a copy of all that has been learned."""
         own = {name: each.copy() for name, each in self._learned.items()}
-        return own | {"target": self.nominal.target} | (self.adapter.remembered() if self.adapter else {})
+        return (
+            own
+            | {"target": self.nominal.target}
+            | (self.adapter.remembered() if self.adapter else {})
+        )
 
     def recall(self, learned: Learned) -> None:
         """Take on what `remembered` returned, or any part of it."""

@@ -1,10 +1,11 @@
-"""Turning samples into a trained loop, and judging whether a new fit should replace the live one."""
+"""Turning samples into a trained loop, and judging whether a new fit beats the live one."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from dhpctl.adaptation.adapter import one_at_a_time
+from dhpctl.adaptation.estimation import FOLLOWING
 from dhpctl.adaptation.jobs import check_wanted
 from dhpctl.arrays import Array
 from dhpctl.control.engine import Engine
@@ -16,12 +17,10 @@ from dhpctl.identification.equations import problem_of, state_units
 from dhpctl.identification.explorer import Explorer
 from dhpctl.identification.fit import Fit, placed
 from dhpctl.identification.fitting import MAX_ROWS, fit_model
-from dhpctl.identification.regression import advantage
-from dhpctl.identification.samples import Frame, Samples
+from dhpctl.identification.regression import advantage, averaged
+from dhpctl.identification.samples import Frame, Samples, runs
 from dhpctl.learning.training import Trainer
 
-#: Exploring lasts this many periods, or this many for each signal if that is more.
-EXPLORE, EACH = 250, 15
 #: Exploring is enough once each action's effect stands this many standard errors clear.
 EVIDENCE = 8.0
 #: A model is in doubt once a tenth of its errors on new rows are this many times the expected.
@@ -41,10 +40,8 @@ class Course:
     """What all plants of one problem share while they are being learned."""
 
     def __init__(self, blank: Problem) -> None:
-        self.blank, self.frame, scenario = blank, Frame(blank), blank.scenario
+        self.blank, self.frame, self.periods = blank, Frame(blank), blank.scenario.exploring_periods
         self.explorer = Explorer(blank, self.frame)
-        signals = len(scenario.measured) + len(scenario.actions)
-        self.periods = scenario.model.explore or max(EXPLORE, EACH * signals)
 
     def loop(self, fit: Fit, issued: Issued) -> Loop:
         """Return an untrained loop for a fit."""
@@ -89,8 +86,8 @@ class Course:
             fitted = fit_model(frame, rows)
             if fitted is None or fitted.fit.evidence.min() < min(EVIDENCE, *live.fit.evidence):
                 continue
-            errors = fitted.errors[-new:][lively]
-            if all(advantage(errors, each[lively], floor) > IMPROVEMENT for each in rivals):
+            errors, *others = (_unsteady(each)[lively] for each in (fitted.errors[-new:], *rivals))
+            if all(advantage(errors, each, floor) > IMPROVEMENT for each in others):
                 lesson = self.taught(fitted.fit, live.loop.issued)
                 return lesson if _promising(lesson) else None
         return None
@@ -106,7 +103,15 @@ class Course:
             actions = frame.action_centre + frame.action_scale * actions
             rates = problem.rate((origin + unit * states).T, actions.T, p.T).full().T / unit
             changes = changes - rates[:, : len(fit.channels)]
-        return placed((len(samples.run), frame.observations), fit.structure, rows, changes, fit.linear)
+        return placed(
+            (len(samples.run), frame.observations), fit.structure, rows, changes, fit.linear
+        )
+
+
+def _unsteady(errors: Array) -> Array:
+    """Return errors less their recent mean. The loop's offsets take care of that much."""
+    spans = np.clip(runs(np.isfinite(errors).any(axis=1)), 1, FOLLOWING // 2)
+    return errors - (spans > 1)[:, None] * averaged(np.nan_to_num(errors), spans)
 
 
 def _promising(lesson: Lesson) -> bool:

@@ -114,7 +114,7 @@ class Correction(NamedTuple):
             f[i] += entry
         if (copies := np.flatnonzero(self.echo != np.arange(len(f)))).size:
             written = rate(x, u, self.parameters(p)).elements()
-            for i, j in zip(copies, self.echo[copies], strict=True):
+            for i, j in zip(copies.tolist(), self.echo[copies].tolist(), strict=True):
                 f[i] = written[i] + (f[j] - written[j] if j >= 0 else 0)
         return function_of([x, u, p], *f)
 

@@ -40,7 +40,9 @@ class Problem:
         self.indirect = bool(scenario.model.states or scenario.inputs)
         self.learned = scenario.model.learned
         self.discrete = self.learned or scenario.model.integrator == "discrete"
-        self.echo: Indices = model.empirical.echo if model.empirical else np.arange(len(self.states))
+        self.echo: Indices = (
+            model.empirical.echo if model.empirical else np.arange(len(self.states))
+        )
         observations, actions = scenario.observations.values(), scenario.actions.values()
         self.bounds: Array = np.transpose([each.bounds for each in observations])
         self.weight: Array = np.array([each.weight for each in observations])

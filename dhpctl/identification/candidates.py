@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
     @property
     def own_errors(self) -> Array:
         """The errors of the table's rows and the structure's channels."""
-        return self.errors[np.ix_(self.table.rows, self.structure.channels)]
+        return self.errors[np.ix_(self.table.rows, np.array(self.structure.channels))]
 
     @property
     def unexplained(self) -> float:
@@ -89,7 +89,10 @@ class Fitter:
             return None
         raw = np.column_stack(self.frame.features(structure, table.causes))
         held, unit = regression.folds(len(raw), structure.window, 3), spread(linear.own_errors)
-        layers, tried = [self._layer(linear, ~out) for out in held], list[tuple[float, int, Array]]()
+        layers, tried = (
+            [self._layer(linear, ~out) for out in held],
+            list[tuple[float, int, Array]](),
+        )
         for count, decay in enumerate(DECAYS, start=1):
             errors = np.zeros_like(table.changes)
             for out, (layer, slopes) in zip(held, layers, strict=True):

@@ -8,8 +8,8 @@ from dhpctl.config.schema import Model, State
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.sources import Empirical, Equations
-from dhpctl.identification.fit import Fit
 from dhpctl.identification.candidates import NEGLIGIBLE
+from dhpctl.identification.fit import Fit
 from dhpctl.identification.samples import Frame
 
 #: A change is trained over this many times its typical size.
@@ -97,7 +97,9 @@ def _states(blank: Problem, frame: Frame, fit: Fit) -> dict[str, State]:
 
 def _trusted(frame: Frame, fit: Fit) -> Array:
     """Return the box around the samples in which the actor may go freely."""
-    stretch = np.sqrt(TOLERABLE / max(np.max(fit.error / fit.movement), 1e-9) * fit.structure.window)
+    stretch = np.sqrt(
+        TOLERABLE / max(np.max(fit.error / fit.movement), 1e-9) * fit.structure.window
+    )
     stretch = MARGIN if fit.hidden.size else max(stretch, MARGIN)
     box = fit.visited.mean(axis=0) + np.outer([-0.5, 0.5], stretch * np.ptp(fit.visited, axis=0))
     box[:, frame.wraps[fit.channels]] = [[-np.inf], [np.inf]]

@@ -42,7 +42,9 @@ class Rough(NamedTuple):
 class Exploration:
     """`step` is the random part of the latest action, in the actions' units."""
 
-    def __init__(self, explorer: Explorer, frame: Frame, journal: Journal, background: bool) -> None:
+    def __init__(
+        self, explorer: Explorer, frame: Frame, journal: Journal, background: bool
+    ) -> None:
         self._explorer, self._frame, self._journal = explorer, frame, journal
         self._background = background
         self._fitting: Job[Rough | None] | None = None
@@ -68,7 +70,9 @@ class Exploration:
         nerve.authority = min(1.1 * nerve.authority, 2)
         reach = nerve.authority * frame.action_scale
         law = self._feedback(self.rough, issued) - idle if self.rough else 0
-        return np.asarray(idle + self.step + (np.clip(law, -reach, reach) if nerve.failures else law))
+        return np.asarray(
+            idle + self.step + (np.clip(law, -reach, reach) if nerve.failures else law)
+        )
 
     def failed(self) -> None:
         """Note a failure. A wrong law flings the plant away from where it could be learned."""
@@ -111,7 +115,9 @@ class Exploration:
     def _feedback(self, rough: Rough, issued: Array) -> Array:
         frame, structure = self._frame, rough.fit.structure
         actions, felt = frame.scaled_actions(issued), MAX_DELAY - structure.delay
-        state = frame.state(structure, self._journal.latest(structure.lags + 1), actions[: felt + 1])
+        state = frame.state(
+            structure, self._journal.latest(structure.lags + 1), actions[: felt + 1]
+        )
         for pending in actions[felt + 1 :]:
             state = rough.law.motion @ np.hstack([state, 1, pending])
         wish = rough.law.gain @ np.hstack([state, 1, actions[-1]])

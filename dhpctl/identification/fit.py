@@ -81,5 +81,5 @@ def placed(
         for index in np.flatnonzero(np.diff(rows) == 1).tolist():
             errors[index + 1] += np.clip(errors[index], -1, 1) @ carried
     whole = np.full(shape, np.nan)
-    whole[np.ix_(rows, structure.channels)] = errors
+    whole[np.ix_(rows, np.array(structure.channels))] = errors
     return whole

@@ -137,7 +137,9 @@ def _without_idle_channels(fitter: Fitter, plain: Candidate) -> Candidate:
         return plain
     for index in reversed(plain.structure.channels):
         others = [each for each in plain.structure.channels if each != index]
-        if fitter.frame.needed[index] or not (without := fitter.linear(Structure(tuple(others)), 0)):
+        if fitter.frame.needed[index] or not (
+            without := fitter.linear(Structure(tuple(others)), 0)
+        ):
             continue
         # Under noise, a channel's help shows only in the long run.
         pairs = [(plain, without)]
@@ -181,7 +183,10 @@ def _delay(fitter: Fitter, structure: Structure) -> int:
         causes, changes = table.causes[rows[table.rows]], table.changes[rows[table.rows]]
         if len(causes) < 2 * causes.shape[1]:
             return 0
-        features, weights = np.column_stack(frame.features(structure, causes)), fitter.nearness[rows]
+        features, weights = (
+            np.column_stack(frame.features(structure, causes)),
+            fitter.nearness[rows],
+        )
         left = changes - predicted(features, ridge(features, changes, weights))
         sizes.append(np.log(weights @ left**2 + 1e-30).sum())
     return int(np.argmin(sizes))

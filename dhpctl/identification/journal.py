@@ -31,8 +31,9 @@ class Journal:
         return self._rows.rows(slice(max(self.count - most, 0), self.count))
 
     def latest(self, count: int) -> Array:
-        """Return the last `count` measurements, newest first. The oldest of a run fills the rest."""
-        return self._rows.measured[self.count - 1 - np.minimum(np.arange(count), self.run - 1)]
+        """Return the last `count` measurements, newest first. A run's oldest fills the rest."""
+        ages = np.minimum(np.arange(count), self.run - 1)
+        return self._rows.measured.take(self.count - 1 - ages, axis=0)
 
     def replace(self, samples: Samples) -> None:
         """Hold `samples`, or as many as leave room for more."""

@@ -45,7 +45,9 @@ class Layer:
         share = weights / weights.sum()
         self._middle = share @ features
         self._size = np.sqrt(share @ (features - self._middle) ** 2) + 1e-3
-        self._inputs = np.column_stack([(features - self._middle) / self._size, np.ones(len(share))])
+        self._inputs = np.column_stack(
+            [(features - self._middle) / self._size, np.ones(len(share))]
+        )
         self._unit = np.hypot(np.sqrt(share @ wanted**2), floor)
         self._share, self._root, self._wanted = share, np.sqrt(share)[:, None], wanted / self._unit
         width = self._inputs.shape[1]

@@ -71,12 +71,13 @@ class Frame:
         self.observations, self.actions = len(observed), len(scenario.actions)
         inputs = np.reshape([each.range for each in scenario.inputs.values()], (-1, 2)).T
         self.weighted: Flags = problem.weight > 0
-        if problem.own_cost:
+        if problem.own_cost and problem.learned:
             x, u, p = problem.own_cost.sx_in()
             self.weighted |= depends(problem.own_cost(x, u, p), x)[0]
         #: The observations that a model must predict, whether or not they tell it anything.
         self.needed: Flags = self.weighted | np.isfinite(problem.bounds).any(axis=0)
-        centre = np.where(self.weighted, problem.steady.state, resting(observed.range))
+        steady = problem.output(problem.steady.state, problem.steady.action, problem.values)
+        centre = np.where(self.weighted, steady.full().ravel(), resting(observed.range))
         self.centre = np.hstack([centre, inputs.mean(axis=0)])
         self.scale = np.hstack([observed.scale, np.ptp(inputs, axis=0) / 2])
         self.wraps: Flags = np.hstack([observed.wraps, np.zeros(inputs.shape[1], dtype=bool)])
@@ -92,7 +93,7 @@ class Frame:
         return np.asarray((actions - self.action_centre) / self.action_scale)
 
     def lively(self, samples: Samples, most: int) -> Flags:
-        """Mark the liveliest blocks of rows, `most` rows at most. A plant at rest teaches nothing."""
+        """Mark the liveliest blocks, about `most` rows at most. Rest teaches nothing."""
         count = len(samples.run)
         if count < 8 * BLOCK:
             return np.ones(count, dtype=bool)
@@ -125,7 +126,10 @@ class Frame:
     def state(self, structure: Structure, measured: Array, felt: Array) -> Array:
         """Return the state, from measurements newest first and scaled actions oldest first."""
         channels, ages = list(structure.channels), np.arange(structure.action_lags)
-        level, changes = self.apart(measured[0], self.centre), self.apart(measured[:-1], measured[1:])
+        level, changes = (
+            self.apart(measured[0], self.centre),
+            self.apart(measured[:-1], measured[1:]),
+        )
         actions = felt[np.maximum(len(felt) - 1 - ages, 0)]
         return np.hstack([level[channels], changes[:, channels].ravel(), actions.ravel()])
 

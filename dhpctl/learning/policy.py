@@ -25,7 +25,7 @@ class Policy(NamedTuple):
     """A rollout of one step in one lane, and the memory of an episode.
 
     `issued` holds the latest actions, oldest first. Row `MAX_DELAY` is what the actuator did over
-    the last period, and the plant felt the one `lateness` rows before it. Later ones are yet to act.
+    the last period, and the plant felt the one `lateness` rows before it. The rest are yet to act.
     """
 
     rollout: Rollout
