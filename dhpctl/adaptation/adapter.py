@@ -33,6 +33,9 @@ SETTLING = 25
 SPACING = 100
 #: A failure within this many periods of a swap, with no change in the plant, undoes the swap.
 PROBATION = 1000
+#: The ranges were chosen for the plant as it was, so many starts in them may now be marginal.
+#: They count for little in choosing an actor, or one that is poor everywhere else would win.
+FAILURE = 0.4
 #: A target that moves this share of its half-range gets a new design. The share doubles for as
 #: long as that makes no difference to the gain.
 NEAR = 0.02
@@ -46,7 +49,7 @@ one_at_a_time = threading.Lock()
 def retrained(graph: Graph, local: Local, live: Actor) -> Actor:
     """Train on a corrected model, and return the better there of that actor and `live`."""
     with one_at_a_time:
-        trainer = Trainer(graph, local)
+        trainer = Trainer(graph, local, FAILURE)
         trainer.train_briefly(check_wanted)
         if trainer.advantage_over(live.weights, live.scale) > 0:
             return trainer.actor()

@@ -36,9 +36,13 @@ class Actor(NamedTuple):
 
 
 class Trainer:
-    """Trains an actor for one problem. `best` holds the weights of the best so far."""
+    """Trains an actor for one problem. `best` holds the weights of the best so far.
 
-    def __init__(self, graph: Graph, local: Local) -> None:
+    `failure` is what a start counts for when only one of two actors keeps it safe.
+    """
+
+    def __init__(self, graph: Graph, local: Local, failure: float = 2.0) -> None:
+        self._failure = failure
         rng = np.random.default_rng(graph.problem.scenario.seed)
         self._graph, self._local, self.plan = graph, local, make_plan(graph, local)
         self.learner = learner = Vgl(graph, self.plan, rng)
@@ -130,7 +134,7 @@ class Trainer:
     def _try_average(self) -> float:
         """Keep the averaged actor if it is the best so far, and return its advantage."""
         score = self._trials.score(self._average)
-        advantage = score.advantage(self._best_score())
+        advantage = score.advantage(self._best_score(), self._failure)
         if advantage > 0:
             self._score, self.best[:] = score, self._average
             self._best_critic[:] = self.learner.critic.net.weights
