@@ -75,7 +75,8 @@ def test_a_pendulum_of_twice_the_mass_is_swung_up_again():
 )
 def test_a_lasting_fault_leaves_no_steady_error(cartpole, fault):
     change = {"duration": 40, "plant.events": [{"time": 2, **fault}]}
-    [episode], frozen = run(cartpole, change)[1], run(cartpole, change, adapt=False)[1]
+    (adapted, [episode]), frozen = run(cartpole, change), run(cartpole, change, adapt=False)[1]
+    assert adapted.adaptation["delay"] == 0
     assert not episode.failed
     assert abs(episode.last[0]) < 0.002
     assert failures(frozen) or abs(frozen[0].last[0]) > 0.1

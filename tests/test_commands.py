@@ -157,7 +157,7 @@ def test_check_fills_in_what_it_derives_and_keeps_the_models_prints_off_stdout(t
     filled = result_of(
         "check", write_plant(tmp_path, model=model), "--set=actions.push.weight=null"
     )
-    assert filled["actions"]["push"]["weight"] == pytest.approx(0.011 / 1.5**2)
+    assert filled["actions"]["push"]["weight"] == pytest.approx(0.0011 / 1.5**2)
     assert (filled["actions"]["push"]["safe"], filled["model"]["substeps"]) == (0, 1)
 
 

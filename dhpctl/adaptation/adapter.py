@@ -68,6 +68,7 @@ class Schedule(Numbered):
     near: float = NEAR
     look_due: float = np.inf
     look_gap: float = LOOK
+    changed_at: float = 0.0
     changes: float = 0.0
     retrainings: float = 0.0
     rollbacks: float = 0.0
@@ -188,6 +189,7 @@ class Adapter:
             _log.info("The plant differs from its model (change %d).", count)
         if schedule.look_due == np.inf and not self._estimation.problem.learned:
             schedule.look_due, schedule.look_gap = self._now + LOOK, LOOK
+            schedule.changed_at = self._now
 
     def _plan_training(self) -> None:
         schedule = self.schedule
@@ -227,7 +229,8 @@ class Adapter:
         schedule, observer = self.schedule, self._observer
         schedule.look_gap *= 1.5
         schedule.look_due = self._now + schedule.look_gap if schedule.look_gap < KEPT else np.inf
-        arguments = recent_lines(observer), int(observer.lateness[0]), observer.parameters.copy()
+        since, lateness = int(self._now - schedule.changed_at), int(observer.lateness[0])
+        arguments = recent_lines(observer), since, lateness, observer.parameters.copy()
         work = partial(better_lateness, self._estimation, self._pilot.policy, *arguments)
         self._looking, self.busy = Job(work, self._background), True
 

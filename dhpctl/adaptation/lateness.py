@@ -12,7 +12,8 @@ from dhpctl.native.pinning import pin
 
 #: The fewest periods that can show a delay, after those in which the filter finds its feet.
 LEAST, SKIPPED = 6, 3
-#: Another delay must leave at most this share of the squared error in some observation.
+#: Another delay must leave at most this share of the squared error in some observation, and
+#: far less unless what it leaves is like noise.
 CLEAR = 0.2
 
 
@@ -23,40 +24,43 @@ def recent_lines(observer: Observer) -> Array:
 
 
 def better_lateness(
-    estimation: Estimation, policy: Policy, lines: Array, lateness: int, parameters: Array
+    estimation: Estimation, policy: Policy, lines: Array, since: int, lateness: int, theta: Array
 ) -> int | None:
-    """Return the lateness under which the model as written explains `lines` clearly best.
+    """Return the lateness under which the model as written explains the last `since` lines.
 
-    It must beat the present `lateness`, both as written and with the corrected `parameters`.
+    It must leave little but noise, and beat the present `lateness`: as written, with any constant
+    error excused, and with the corrected parameters `theta`. A wrong delay is worse than none.
     """
     longest = min(MAX_DELAY - lateness, (len(lines) - SKIPPED - LEAST) // 2)
     if longest < 0:
         return None
-    shifts = np.arange(-min(lateness, longest), longest + 1)
-    rows = np.arange(longest, len(lines) + shifts[0])
-    trial = _Trial(estimation, policy, lines, rows)
-    written = np.array(
-        [trial.misfit(shift, estimation.problem.values) for shift in shifts.tolist()]
-    )
-    best = int(np.argmin(np.log(written).sum(axis=1)))
-    for present in (written[-shifts[0]], trial.misfit(0, parameters)):
-        ratios = written[best] / present
-        if not (ratios.min() < CLEAR and ratios.prod() < CLEAR):
-            return None
-    return lateness + int(shifts[best])
+    shifts = range(-min(lateness, longest), longest + 1)
+    end = len(lines) + shifts[0]
+    first = max(longest, min(len(lines) - since, end - LEAST) - SKIPPED)
+    trial = _Trial(estimation, policy, lines, range(first, end))
+    written = np.array([trial.innovations(shift, estimation.problem.values) for shift in shifts])
+    sizes = np.mean(written**2, axis=1) + trial.floor
+    best = int(np.argmin(np.log(sizes).sum(axis=1)))
+    present = written[-shifts[0]].var(axis=0), np.mean(trial.innovations(0, theta) ** 2, axis=0)
+    ratios = sizes[best] / (np.minimum(*present) + trial.floor)
+    errors = written[best, :, np.argmin(ratios)]
+    white = errors[1:] @ errors[:-1] < 0.3 * errors @ errors and len(errors) > 2 * LEAST
+    clear = CLEAR if white else CLEAR**3
+    return lateness + shifts[best] if max(ratios.min(), ratios.prod()) < clear else None
 
 
 class _Trial:
     """A spare filter, which learns nothing."""
 
-    def __init__(self, estimation: Estimation, policy: Policy, lines: Array, rows: Array) -> None:
+    def __init__(self, estimation: Estimation, policy: Policy, lines: Array, rows: range) -> None:
         rollout = policy.rollout._replace(constants=policy.rollout.constants.copy())
         own = (each.copy() for each in (policy.observation, policy.issued, 0 * policy.lateness))
         self._observer = estimation.observer(Policy(rollout, policy.conversions, *own))  # type: ignore[arg-type]
         self._lines, self._rows = lines, rows
+        self.floor = kalman.SLACK * self._observer.filter.wander[: len(policy.observation)].min()
 
-    def misfit(self, shift: int, parameters: Array) -> Array:
-        """Return each observation's squared error, were actions felt `shift` periods later."""
+    def innovations(self, shift: int, parameters: Array) -> Array:
+        """Return each period's errors, were actions felt `shift` periods later."""
         o, f = self._observer, self._observer.filter
         f.constants[:, : len(parameters)], o.follows[0] = parameters, NEW_EPISODE
         pinned, count = pin(o), len(o.measured)
@@ -66,5 +70,4 @@ class _Trial:
             o.issued[MAX_DELAY] = self._lines[row - shift, count:]
             step(pinned, False)
             innovations.append(f.sensing.values[len(f.sensing.rows) :].copy())
-        squares = np.nan_to_num(np.square(innovations[SKIPPED:]), nan=1e9)
-        return np.asarray(squares.mean(axis=0) + kalman.SLACK * f.wander[: len(f.state)].min())
+        return np.asarray(np.clip(np.nan_to_num(innovations[SKIPPED:], nan=1e3), -1e3, 1e3))
