@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint quality adaptation learning bench lock
+.PHONY: run test lint quality adaptation learning realtime faults bench lock
 
 run: $(READY)
 	$(BIN)/dhpctl run $(ARGS)
@@ -25,6 +25,12 @@ adaptation: $(READY)
 
 learning: $(READY)
 	$(BIN)/python -m benchmarks.learning $(ARGS)
+
+realtime: $(READY)
+	$(BIN)/python -m benchmarks.realtime $(ARGS)
+
+faults: $(READY)
+	$(BIN)/python -m benchmarks.faults $(ARGS)
 
 bench: $(READY) .venv-peers/.installed
 	$(BIN)/python -m benchmarks.speed --peers .venv-peers/bin/python $(ARGS)

@@ -10,8 +10,8 @@ if __name__ == "__main__":
     while True:
         identity, message = socket.recv(), msgpack.unpackb(socket.recv())
         socket.send(identity, zmq.SNDMORE)
-        socket.send(
-            msgpack.packb(
-                {"type": "action", "seq": message.get("seq"), "action": [0.0], "mode": "actor"}
-            )
-        )
+        if message["type"] == "state":
+            reply = {"type": "action", "seq": message["seq"], "action": [0.0], "mode": "actor"}
+        else:
+            reply = {"type": "welcome", "protocol": 1, "safe": [0.0]}
+        socket.send(msgpack.packb(reply))

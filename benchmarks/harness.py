@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gymnasium
+import msgpack
 import numpy as np
 
 from dhpctl.clients import Client
+from dhpctl.clients.sockets import dealer
 
 PLANTS = Path(__file__).parent / "plants"
 GYM_PENDULUM = PLANTS / "tuning" / "gym-pendulum.yaml"
@@ -25,9 +27,11 @@ class Service(NamedTuple):
 
 
 @contextmanager
-def serving(*arguments: object, bind: str = "tcp://127.0.0.1:*") -> Iterator[Service]:
+def serving(
+    *arguments: object, bind: str = "tcp://127.0.0.1:*", prefix: Iterable[str] = ()
+) -> Iterator[Service]:
     """Run `dhpctl serve` from when it listens until the block ends."""
-    command = [*DHPCTL, "serve", *map(str, arguments), "--bind", bind]
+    command = [*prefix, *DHPCTL, "serve", *map(str, arguments), "--bind", bind]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
         try:
@@ -37,6 +41,19 @@ def serving(*arguments: object, bind: str = "tcp://127.0.0.1:*") -> Iterator[Ser
             yield Service(process, line.split()[-1])
         finally:
             process.terminate()
+
+
+def tell(endpoint: str, command: str, **fields: object) -> dict:
+    """Send a service one command, and return its reply."""
+    with dealer(endpoint, None) as socket:
+        socket.rcvtimeo = socket.sndtimeo = 60_000
+        socket.send(msgpack.packb({"type": "tell", "command": command, **fields}))
+        return msgpack.unpackb(socket.recv())
+
+
+def memory(pid: int) -> float:
+    """Return a process's resident memory in MB."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
 
 
 def pendulum_returns(endpoint: str, reset_seeds: Iterable[int]) -> list[float]:

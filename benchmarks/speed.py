@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,10 +11,8 @@ from tempfile import TemporaryDirectory
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # one thread, as the peers have
 
-import msgpack
 import numba
 import numpy as np
-import zmq
 
 import dhpctl
 from benchmarks.harness import DHPCTL, GYM_PENDULUM, PLANTS, serving
@@ -111,7 +108,7 @@ def steps(peers: str) -> None:
     rows = list(OBSERVATIONS)
     ours = _microseconds(lambda: [paper.step(row) for row in rows])
     _compare("µs to act and learn, from Python", ours, "JAX jit", jax["jit_us"])
-    ours = _microseconds(lambda: _compiled_loop(paper._stepping, OBSERVATIONS))
+    ours = _microseconds(lambda: _compiled_loop(paper.loop._stepping, OBSERVATIONS))
     _compare("µs to act and learn, in a compiled loop", ours, "JAX lax.scan", jax["scan_us"])
     for file in (CARTPOLE, PLANTS / "unseen" / "chain.yaml"):
         controller = dhpctl.Controller(dhpctl.load_scenario(file))
@@ -122,57 +119,6 @@ def steps(peers: str) -> None:
         rows = [np.zeros_like(rows[0])] * len(rows)  # at rest, which the model agrees with
         times = _microseconds(lambda: [controller.step(row) for row in rows])  # noqa: B023
         print(f"µs for Controller.step, {file.stem}: {_spread(times)}", flush=True)
-
-
-def _round_trips(endpoint: str, pid: int) -> list[float]:
-    """Return the median round trip of each of five runs, with every thread on one core."""
-    with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
-        socket.connect(endpoint)
-        names = {
-            "observations": ["position", "velocity", "angle", "angle_rate"],
-            "actions": ["force"],
-        }
-        socket.send(
-            msgpack.packb({"type": "hello", "protocol": 1, "plant": "a", "period": 0.02, **names})
-        )
-        socket.recv()
-        cores = os.sched_getaffinity(0)
-        for task in (*Path(f"/proc/{pid}/task").iterdir(), *Path("/proc/self/task").iterdir()):
-            os.sched_setaffinity(int(task.name), {max(cores)})
-        times = []
-        for seq, observation in enumerate(np.zeros_like(OBSERVATIONS).tolist()):
-            began = time.perf_counter()
-            socket.send(
-                msgpack.packb(
-                    {
-                        "type": "state",
-                        "episode": 0,
-                        "seq": seq,
-                        "time": 0.0,
-                        "observation": observation,
-                    }
-                )
-            )
-            msgpack.unpackb(socket.recv())
-            times.append(1e6 * (time.perf_counter() - began))
-        os.sched_setaffinity(0, cores)
-    return np.median(np.reshape(times, (5, -1)), axis=1).tolist()
-
-
-def wire(_: str) -> None:
-    """The round trip over tcp, with adaptation on and the plant at rest, beside a bare echo's."""
-    with subprocess.Popen(
-        [sys.executable, HERE / "echo.py"], stdout=subprocess.PIPE, text=True
-    ) as echo:
-        floor = _round_trips(echo.stdout.readline().strip(), echo.pid)
-        echo.terminate()
-    with serving(CARTPOLE, "--set=learner.max_updates=400") as service:
-        _compare(
-            "µs for a round trip",
-            _round_trips(service.endpoint, service.process.pid),
-            "bare echo",
-            floor,
-        )
 
 
 def _time_to_listen(label: str, file: Path) -> None:
@@ -204,7 +150,7 @@ def start_up(_: str) -> None:
         print(f"dhpctl {' '.join(arguments)}: {time.perf_counter() - began:.2f} s")
 
 
-PARTS = {"training": training, "steps": steps, "wire": wire, "start-up": start_up}
+PARTS = {"training": training, "steps": steps, "start-up": start_up}
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """The asyncio Python client."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from typing import Self
 
 from dhpctl.clients.connection import Connection, Reply
@@ -21,6 +21,25 @@ class AsyncClient(Connection):
     ) -> Reply:
         """Send this period's state and return the reply to it, as `Client.step` does."""
         await self._wait(self._exchange(self._state(observation, target, applied, end), timeout))
+        return self._reply
+
+    async def periods(self) -> AsyncIterator[int]:
+        """Yield each period's number as it begins, as `Client.periods` does."""
+        while True:
+            while (left := self._metronome.left()) > 0:
+                await asyncio.sleep(left)
+            self._metronome.wait()
+            yield self._new_period()
+
+    async def control(
+        self,
+        observation: Iterable[float],
+        *,
+        target: Mapping[str, float] | None = None,
+        end: str | None = None,
+    ) -> Reply:
+        """Return what to apply, before the period ends, as `Client.control` does."""
+        await self._wait(self._controlling(observation, target, end))
         return self._reply
 
     async def __aenter__(self) -> Self:

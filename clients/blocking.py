@@ -28,6 +28,26 @@ class Client(Connection):
         self._wait(self._exchange(self._state(observation, target, applied, end), timeout))
         return self._reply
 
+    def periods(self) -> Iterator[int]:
+        """Wait for each period to begin, and yield its number. Those overrun are passed over."""
+        while True:
+            self._metronome.wait()
+            yield self._new_period()
+
+    def control(
+        self,
+        observation: Iterable[float],
+        *,
+        target: Mapping[str, float] | None = None,
+        end: str | None = None,
+    ) -> Reply:
+        """Return what to apply, before the period ends.
+
+        With no reply in time, the mode is "held" for a few periods, and then "safe".
+        """
+        self._wait(self._controlling(observation, target, end))
+        return self._reply
+
     def __enter__(self) -> Self:
         try:
             self._wait(self._exchange(None, None))

@@ -1,18 +1,25 @@
 """A plant's side of the protocol. It never waits: the blocking and asyncio clients do that."""
 
+import logging
+import math
+import os
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgpack
 import zmq
 
-from dhpctl.clients.messages import DEFAULT_ENDPOINT, PROTOCOL, Message, Refusal, decode, unusable
+from dhpctl.clients.messages import DEFAULT_ENDPOINT, PROTOCOL, Message, Refusal, decode
+from dhpctl.clients.metronome import Metronome
+from dhpctl.clients.sockets import RECONNECT, dealer, unanswered
+from dhpctl.clients.watchdog import PATIENCE, Watchdog
 
 #: A request that is not answered within this many seconds is sent again.
 RETRY = 0.5
-#: While there is no service, sending is tried this often.
-RECONNECT = 0.005
+#: `control` gives up this share of a period before its end, to leave time for acting.
+MARGIN = 0.05
 
 _EVENTS, _READABLE, _NOW = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.DONTWAIT)
 
@@ -27,7 +34,8 @@ class Reply(NamedTuple):
 class Connection:
     """One plant's connection to a service, which is greeted again whenever it restarts.
 
-    `units` and `clock`, if given, must match the scenario's. `timeout` is in seconds.
+    `units` and `clock`, if given, must match the scenario's. `timeout` is in seconds. `keys` is a
+    plant's file from `dhpctl keys`. `patience` is the periods for which `control` holds an action.
     """
 
     def __init__(
@@ -41,6 +49,8 @@ class Connection:
         units: Mapping[str, str] | None = None,
         clock: str | None = None,
         timeout: float = 60.0,
+        keys: str | os.PathLike[str] | None = None,
+        patience: int = PATIENCE,
     ) -> None:
         #: What to apply when there is no controller: a number or "hold" for each action.
         self.safe: list[float | str] = []
@@ -53,16 +63,14 @@ class Connection:
         self._untold: dict[str, float] = {}  # those that it is not known to have
         self._reply = Reply([], "")
         self._pack = msgpack.Packer().pack
-        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.setsockopt(zmq.LINGER, 0)
-        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # queue nothing for a service that is away
-        self._socket.setsockopt(zmq.RECONNECT_IVL, round(1000 * RECONNECT))
-        self._socket.setsockopt(zmq.IPV6, int("[" in endpoint))
-        try:
-            self._socket.connect(endpoint)
-        except zmq.ZMQError as error:
-            self._socket.close()
-            raise unusable(endpoint, error) from None
+        #: Periods for which `control` had no reply in time, or which went by unused.
+        self.misses = 0
+        #: The latest refusal that `control` rode out.
+        self.refusal: Refusal | None = None
+        self._patience, self._metronome, self._delay = patience, Metronome(period), 0
+        self._watchdog: Watchdog | None = None
+        self._outputs: deque[list[float]] = deque()  # the oldest is what has just been applied
+        self._socket = dealer(endpoint, keys)
         self._descriptor = int(self._socket.getsockopt(zmq.FD))
 
     def skip(self, periods: int = 1) -> None:
@@ -98,6 +106,56 @@ class Connection:
             self._episode += 1
         return state
 
+    def _new_period(self) -> int:
+        """Count any periods that have gone by unused, and return the present one's number."""
+        if passed := self._metronome.catch_up():
+            self.skip(passed)
+            self.misses += passed
+            if self._watchdog:
+                self._watchdog.silence += passed
+                self._outputs.extend([self._watchdog.action] * min(passed, self._delay + 1))
+        return self._metronome.count
+
+    def _controlling(
+        self, observation: Iterable[float], target: Mapping[str, float] | None, end: str | None
+    ) -> Iterator[float]:
+        """Get an action into `_reply` before the period ends, come what may."""
+        if self._watchdog is None:
+            yield from self._exchange(None, None)
+        assert self._watchdog
+        left = self._metronome.left() if self._metronome.count >= 0 else self._period
+        state = self._state(observation, target, self._outputs[0], end)
+        deadline, reply = time.perf_counter() + left, None
+        try:
+            yield from self._exchange(state, left - MARGIN * self._period)
+            reply = self._reply if time.perf_counter() <= deadline else None
+        except TimeoutError:
+            pass
+        except Refusal as refusal:
+            if refusal.code != getattr(self.refusal, "code", None):
+                logging.getLogger("dhpctl").warning("The service refused: %s", refusal)
+            self.refusal = refusal
+        self.misses += reply is None
+        self._outputs.append(action := self._watchdog.advance(reply and reply.action))
+        self._reply = Reply(action, reply.mode if reply else self._watchdog.mode)
+        if end:
+            self._watchdog.reset()
+            self._outputs.extend([self._watchdog.action] * (self._delay + 1))
+
+    def _take_welcome(self, welcome: Message) -> None:
+        self.safe, self._welcomed = welcome["safe"], True
+        self._untold = self._targets | self._untold
+        limits = welcome.get("rate_limit")
+        reach = limits and [self._period * (each or math.inf) for each in limits]
+        before, self._delay = self._watchdog, welcome.get("delay", 0)
+        self._watchdog = Watchdog(
+            self.safe, welcome.get("idle") or welcome["safe"], reach, self._patience
+        )
+        if before:
+            self._watchdog.action, self._watchdog.silence = before.action, before.silence
+        outputs = self._outputs or [self._watchdog.action] * (self._delay + 1)
+        self._outputs = deque(outputs, maxlen=self._delay + 1)
+
     def _exchange(self, state: Message | None, timeout: float | None) -> Iterator[float]:
         """Get the reply to `state` into `_reply`, or with no state just be welcomed.
 
@@ -119,7 +177,7 @@ class Connection:
                 if self._welcomed != welcomed:
                     due = now
             if now >= deadline:
-                raise TimeoutError(f"no reply from {self._endpoint}. Is `dhpctl serve` running?")
+                raise unanswered(self._endpoint)
             yield max(min(deadline, due) - time.perf_counter(), 0)
             now = time.perf_counter()
 
@@ -134,8 +192,9 @@ class Connection:
                 self._targets, self._untold = self._targets | self._untold, {}
             return True
         if kind == "welcome":
-            self.safe, self._welcomed = message["safe"], True
-            self._untold = self._targets | self._untold
+            self._take_welcome(message)
+        elif kind == "error" and message["code"] == "name_in_use" and self._watchdog:
+            pass  # by this plant's own lost connection, until the service notices that it is gone
         elif kind == "error" and message["code"] == "hello_required":
             self._welcomed = False
         elif kind == "error":

@@ -3,12 +3,11 @@
 from typing import Any
 
 import msgpack
-import zmq
-
-from dhpctl.errors import InputError
 
 PROTOCOL = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+#: The longest list in a message. Nested lists that claim to be longer are slow to refuse.
+MAX_ENTRIES = 512
 
 Message = dict[str, Any]
 
@@ -24,7 +23,9 @@ class Refusal(Exception):
 def decode(frame: bytes) -> Message:
     """Return the map in a frame, or raise a `malformed` refusal."""
     try:
-        message = msgpack.unpackb(frame, strict_map_key=False)
+        message = msgpack.unpackb(
+            frame, strict_map_key=False, max_array_len=MAX_ENTRIES, max_map_len=2 * MAX_ENTRIES
+        )
     except (ValueError, TypeError, msgpack.UnpackException):
         message = None
     if not isinstance(message, dict):
@@ -32,9 +33,8 @@ def decode(frame: bytes) -> Message:
     return message
 
 
-def unusable(endpoint: str, error: zmq.ZMQError) -> InputError:
-    """Return the error for an endpoint that ZeroMQ refused."""
-    return InputError(
-        f"{endpoint}: {zmq.strerror(error.errno or 0)}. "
-        "Give another endpoint, such as tcp://127.0.0.1:5556 or ipc://dhpctl.sock."
-    )
+def whole(value: Any) -> int | None:
+    """Return a whole number, which some languages send as a float, or None for anything else."""
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return value if type(value) is int else None

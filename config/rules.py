@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 
 from dhpctl.config.origin import Key, suggest
-from dhpctl.config.schema import Observation, Scenario
+from dhpctl.config.schema import Observation, Scenario, adapter_of
 
 _METHOD_KEYS = {
     "vgl": {"trace", "max_updates"},
@@ -129,9 +129,40 @@ def _check_learner(scenario: Scenario) -> None:
         raise scenario.error(("learner", "strategy"), "unknown strategy. Choose 1, 2 or 4.")
 
 
+def _check_adapter(scenario: Scenario) -> None:
+    plant = scenario.plant
+    if adapter_of(scenario.model.source):
+        raise scenario.error(
+            ("model",),
+            "that tool gives no equations. Name it under `plant`, with `model: learned`.",
+        )
+    if plant.signals and not plant.adapter:
+        raise scenario.error(("plant", "signals"), "only another tool's plant has these.")
+    if not plant.adapter:
+        return
+    check_names(
+        scenario, ("plant", "signals"), plant.signals, [*scenario.measured, *scenario.actions]
+    )
+    for name, own in plant.signals.items():
+        if own[1:] and not (name in scenario.observations and scenario.observations[name].wraps):
+            raise scenario.error(
+                ("plant", "signals", name), "[cosine, sine] is for an observation that `wraps`."
+            )
+    given: list[Key] = [
+        (k,) for k in ("integrator", "states", "output", "inputs") if getattr(plant, k)
+    ]
+    for index, event in enumerate(plant.events):
+        given += [("events", index, key) for key in ("state", "inputs") if getattr(event, key)]
+    if given:
+        raise scenario.error(("plant", *given[0]), "the plant's own tool sees to this. Remove it.")
+    if scenario.cost and scenario.model.states:
+        raise scenario.error(("cost",), "another tool's states cannot be priced. Use weights.")
+
+
 def _check_plant(scenario: Scenario) -> None:
     plant, observations, actions = scenario.plant, scenario.observations, scenario.actions
-    for index, start in enumerate(plant.start):
+    _check_adapter(scenario)
+    for index, start in enumerate([] if plant.adapter else plant.start):
         check_names(scenario, ("plant", "start", index), start, scenario.states)
         for name, (low, high) in start.items():
             lowest, highest = observations[name].bounds if name in observations else (low, high)

@@ -209,6 +209,18 @@ class Event(Section):
     target: dict[str, float] = {}
 
 
+def adapter_of(source: str | None) -> str | None:
+    """Return the tool that simulates a plant's `source`, if dhpctl does not."""
+    tool, colon, _ = (source or "").partition(":")
+    if colon and tool in ("gymnasium", "control"):
+        return tool
+    return "fmu" if (source or "").lower().endswith(".fmu") else None
+
+
+def _words(value: Any) -> Any:
+    return [str(each) if type(each) is int else each for each in _listed(value)]
+
+
 class Plant(Section):
     """The simulated plant. The controller never reads this section."""
 
@@ -225,6 +237,14 @@ class Plant(Section):
     quantisation: dict[str, Positive] = {}
     action_noise: dict[str, NonNegative] = {}
     events: list[Event] = []
+    signals: dict[
+        str, Annotated[list[str], BeforeValidator(_words), Field(min_length=1, max_length=2)]
+    ] = {}
+
+    @property
+    def adapter(self) -> str | None:
+        """The tool that simulates this plant, if dhpctl does not."""
+        return adapter_of(self.source)
 
 
 class Learner(Section):
@@ -373,7 +393,7 @@ class Scenario(Section):
 
     def simulated(self) -> "Scenario":
         """Return this with equations: a model that is to be learned gives way to the plant's."""
-        if not self.model.learned:
+        if not self.model.learned or self.plant.adapter:
             return self
         if self.plant.source is None:
             raise self.error(

@@ -7,10 +7,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from dhpctl.arrays import Array
+from dhpctl.clients.watchdog import Watchdog
 from dhpctl.dynamics.problem import Problem
-
-#: With no reply, the last action is held for this many periods, and then the safe one applies.
-PATIENCE = 10
 
 
 def by_name(values: Mapping[str, float], names: Iterable[str]) -> Array:
@@ -51,37 +49,21 @@ class Actuators:
 
     def __init__(self, problem: Problem) -> None:
         scenario = problem.scenario
-        self._delay, self._safe = scenario.delay, problem.safe_action()
-        self._idle = problem.idle_action().tolist()
-        self._reach = list(
-            zip(
-                *problem.limits.tolist(),
-                (problem.rate_limit * scenario.period).tolist(),
-                strict=True,
-            )
-        )
+        self._delay, self._limits = scenario.delay, problem.limits.T.tolist()
+        reach = (problem.rate_limit * scenario.period).tolist()
+        self._watchdog = Watchdog(problem.safe_action(), problem.idle_action().tolist(), reach)
         self.reset()
 
     def reset(self) -> None:
         """Begin an episode at the safe action, with nothing on its way."""
-        self.action: list[float] = self._idle
-        self.as_told, self._silence = True, 0
-        self._pending: deque[list[float] | None] = deque([self._idle] * self._delay)
+        self._watchdog.reset()
+        self.action, self.as_told = self._watchdog.action, True
+        self._pending: deque[list[float] | None] = deque([self.action] * self._delay)
 
     def apply(self, reply: list[float] | None) -> None:
         """Take this period's reply, if there was one, and set `action` for the period."""
         self._pending.append(reply)
-        wanted = due = self._pending.popleft()
-        self._silence = 0 if due else self._silence + 1
-        if wanted is None:
-            wanted = [
-                last if isinstance(safe, str) or self._silence <= PATIENCE else safe
-                for last, safe in zip(self.action, self._safe, strict=True)
-            ]
-        self.action = [
-            min(max(value, low, last - change), high, last + change)
-            for value, last, (low, high, change) in zip(
-                wanted, self.action, self._reach, strict=True
-            )
-        ]
+        due = self._pending.popleft()
+        pairs = zip(due or (), self._limits, strict=False)
+        self.action = self._watchdog.advance([min(max(each, a), b) for each, (a, b) in pairs])
         self.as_told = self.action == due

@@ -5,16 +5,16 @@ import time
 from array import array
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dhpctl.clients import Client, Refusal
+from dhpctl.clients.metronome import Metronome
 from dhpctl.errors import InputError, RunError
 from dhpctl.plant_sim.simulation import Episode, Simulation
 
-#: Sleeping wakes late, so this much of each wait is spent spinning.
-SPIN = 200e-6
 #: In real time, only a period this long leaves room to draw a progress bar.
 SLOW = 0.01
 
@@ -31,7 +31,7 @@ class Link:
         self, client: Client, period: float | None, progress: Callable[[int], None]
     ) -> None:
         self._client, self._period, self._progress = client, period, progress
-        self._origin, self._drawn, self._count = 0.0, 0.0, 0
+        self._metronome, self._drawn, self._count = Metronome(period or 0), 0.0, 0
         self.round_trips, self.misses = array("f"), 0
 
     def control(
@@ -45,7 +45,10 @@ class Link:
         if (now := time.perf_counter()) > self._drawn + 0.2 and (self._period or 1) >= SLOW:
             self._drawn = now
             self._progress(self._count)
-        timeout = self._wait() if self._period else None
+        timeout = None
+        if self._period:
+            self._metronome.wait()
+            timeout = self._metronome.left()
         self._count += 1
         if timeout is not None and timeout <= 0 and not (target or end):
             self._client.skip()
@@ -67,17 +70,6 @@ class Link:
             return None
         return reply.action
 
-    def _wait(self) -> float:
-        """Wait for this period to begin, and return the seconds left in it."""
-        period = self._period or 0
-        self._origin = self._origin or time.perf_counter()
-        begins = self._origin + self._count * period
-        if (left := begins - SPIN - time.perf_counter()) > 0:
-            time.sleep(left)
-        while (now := time.perf_counter()) < begins:
-            pass
-        return begins + period - now
-
 
 def outcome(episodes: list[Episode]) -> dict[str, Any]:
     """Return the totals of a run, and its episodes."""
@@ -90,7 +82,11 @@ def outcome(episodes: list[Episode]) -> dict[str, Any]:
 
 
 def run_against(
-    simulation: Simulation, endpoint: str, name: str, progress: Callable[[int, int], None]
+    simulation: Simulation,
+    endpoint: str,
+    keys: Path | None,
+    name: str,
+    progress: Callable[[int, int], None],
 ) -> dict[str, Any]:
     """Run `simulation` under the service at `endpoint`, and return its outcome and timing."""
     scenario = simulation.problem.scenario
@@ -98,7 +94,13 @@ def run_against(
     names = scenario.measured, list(scenario.actions)
     try:
         with Client(
-            name, scenario.period, *names, endpoint=endpoint, units=scenario.units, clock=clock
+            name,
+            scenario.period,
+            *names,
+            endpoint=endpoint,
+            units=scenario.units,
+            clock=clock,
+            keys=keys,
         ) as client:
             link = Link(
                 client,

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dhpctl.arrays import Array
 from dhpctl.config.rules import check_names
 from dhpctl.dynamics import integrators, sources
 from dhpctl.dynamics.problem import Problem
@@ -13,12 +14,26 @@ from dhpctl.dynamics.program import Buffered
 STEPS = 10
 
 
+def _start_boxes(problem: Problem) -> list[Array]:
+    """Return each start's lower and upper corner: by default, halfway out in every range."""
+    steady = problem.steady.state
+    pairs = list(zip(problem.states.names, steady, strict=True))
+    return [
+        np.transpose([start.get(name, (value, value)) for name, value in pairs])
+        for start in problem.scenario.plant.start
+    ] or [(steady + np.clip(problem.states.range, *problem.state_bounds)) / 2]
+
+
 class Process:
     """The true state, and the input and parameters that drive it.
 
     What the `plant` section leaves out is taken from the model, except that a continuous plant
     is integrated with RK4.
     """
+
+    #: Only other tools' plants end episodes themselves, or give rewards.
+    ended: str | None = None
+    reward: float | None = None
 
     def __init__(self, problem: Problem) -> None:
         scenario = problem.scenario
@@ -62,6 +77,11 @@ class Process:
         self.observe = self._observing.run
         self._span, self._later = np.zeros(1), self.state.copy()
         self._advances: dict[int, Buffered] = {}
+        self.start_boxes = _start_boxes(problem)
+
+    def reset(self, episode: int, rng: np.random.Generator) -> None:
+        """Draw the state from the next of the scenario's starts."""
+        self.state[:] = rng.uniform(*self.start_boxes[episode % len(self.start_boxes)])
 
     def advance(self, seconds: float) -> None:
         """Integrate over `seconds`, in equal steps no longer than `step`."""

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import simpy
 
-from dhpctl.arrays import Array
 from dhpctl.config.schema import Event
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import Buffered
 from dhpctl.errors import InputError
+from dhpctl.plant_sim.adapters.foreign import Foreign
 from dhpctl.plant_sim.instruments import Actuators, Sensors, by_name
 from dhpctl.plant_sim.process import Process
 from dhpctl.plant_sim.recovery import Recovery
@@ -37,6 +37,7 @@ class Episode:
     steps: int = 0
     cost: float = 0.0
     failed: bool = False
+    reward: float | None = None  # as a Gymnasium environment counts it
 
 
 class Simulation:
@@ -44,14 +45,15 @@ class Simulation:
 
     def __init__(self, problem: Problem) -> None:
         self.actuators = Actuators(problem)
-        if problem.learned:
+        foreign = problem.scenario.plant.adapter
+        if problem.learned and not foreign:
             problem = Problem.of(problem.scenario.simulated(), "plant")
-        self.problem, scenario, self.process = problem, problem.scenario, Process(problem)
+        self.problem, scenario = problem, problem.scenario
+        self.process = Foreign(problem) if foreign else Process(problem)
         self._starts, noise, self._shaking = np.random.default_rng([scenario.seed, 1]).spawn(3)
         self.sensors = Sensors(problem, noise)
         self.steps = self._periods(scenario.duration) or PERIODS
         self.episode_steps = self._periods(scenario.plant.episode) or self.steps
-        self.start_boxes = self._start_boxes()
         self.episodes: list[Episode] = []
         self._clock, self._integrated = simpy.Environment(), 0.0
         self._action_noise = by_name(scenario.plant.action_noise, scenario.actions)
@@ -88,9 +90,10 @@ class Simulation:
             self._catch_up()
             episode = self.episodes[-1]
             episode.steps += 1
-            episode.failed = self._has_failed(episode)
+            episode.failed = self._has_failed(episode) or process.ended == "failed"
+            episode.reward = process.reward
             over = episode.steps == self.episode_steps or step == self.steps - 1
-            end = "failed" if episode.failed else "timeout" if over else None
+            end = "failed" if episode.failed else "timeout" if over else process.ended
             target, self._new_targets = self._new_targets or None, {}
             applied = None if actuators.as_told else actuators.action
             measured = self.sensors.read(process.output) + process.inputs.tolist()
@@ -154,19 +157,9 @@ class Simulation:
             self._integrated = self._clock.now
 
     def _reset(self) -> None:
-        box = self.start_boxes[len(self.episodes) % len(self.start_boxes)]
-        self.process.state[:] = self._starts.uniform(*box)
+        self.process.reset(len(self.episodes), self._starts)
         self.actuators.reset()
         self.episodes.append(Episode(self.process.state.tolist()))
-
-    def _start_boxes(self) -> list[Array]:
-        """Return each start's lower and upper corner: by default, halfway out in every range."""
-        problem, steady = self.problem, self.problem.steady.state
-        pairs = list(zip(problem.states.names, steady, strict=True))
-        return [
-            np.transpose([start.get(name, (value, value)) for name, value in pairs])
-            for start in problem.scenario.plant.start
-        ] or [(steady + np.clip(problem.states.range, *problem.state_bounds)) / 2]
 
     def _periods(self, seconds: float | None) -> int | None:
         return None if seconds is None else max(round(seconds / self.problem.scenario.period), 1)

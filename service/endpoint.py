@@ -1,6 +1,5 @@
-"""Binding the service's socket where only this machine can reach it."""
+"""Binding the service's socket where only this machine, or only listed keys, can reach it."""
 
-import fcntl
 import ipaddress
 import os
 from collections.abc import Iterator
@@ -9,43 +8,45 @@ from pathlib import Path
 
 import zmq
 
-from dhpctl.clients.messages import unusable
+from dhpctl.clients.sockets import unusable
 from dhpctl.errors import InputError
+from dhpctl.service.keyring import check_keys, secured
+from dhpctl.service.locks import claimed
 
-#: ZeroMQ drops a connection that sends a longer frame.
-MAX_FRAME = 1 << 20
 
-
-def check_local(endpoint: str) -> None:
-    """Refuse an endpoint that other machines could reach."""
+def check_allowed(endpoint: str, keys: Path | None) -> None:
+    """Refuse an endpoint that anyone on other machines could reach."""
     scheme, _, address = endpoint.partition("://")
     host = address.rpartition(":")[0].strip("[]")
+    if scheme not in ("tcp", "ipc") or (scheme == "ipc" and address[:1] in "@*"):
+        raise InputError(f"{endpoint}: write tcp://ADDRESS:PORT, or ipc://FILE for a real file.")
     try:
         local = scheme == "ipc" or host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         local = False
-    if not local or scheme not in ("tcp", "ipc"):
+    if keys:
+        check_keys(keys)
+    elif not local:
         raise InputError(
-            f"{endpoint}: the service has no authentication, so it listens on this machine only. "
-            "Use tcp://127.0.0.1:PORT or ipc://FILE."
+            f"{endpoint}: without keys the service listens on this machine only. Use "
+            "tcp://127.0.0.1:PORT, or make CURVE keys with `dhpctl keys` and give `--keys DIR`."
         )
 
 
-def router() -> zmq.Socket[bytes]:
-    """Return the service's socket, not yet bound."""
-    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
-    socket.linger = 0
-    socket.maxmsgsize = MAX_FRAME
-    return socket
-
-
 @contextmanager
-def bound(socket: zmq.Socket[bytes], endpoint: str) -> Iterator[str]:
+def bound(socket: zmq.Socket[bytes], endpoint: str, keys: Path | None) -> Iterator[str]:
     """Bind `socket`, and yield the endpoint with any `*` port filled in."""
-    check_local(endpoint)
+    check_allowed(endpoint, keys)
     with ExitStack() as stack:
+        if keys:
+            stack.enter_context(secured(socket, keys))
         if endpoint.startswith("ipc://"):
-            stack.enter_context(_claimed(Path(endpoint.removeprefix("ipc://"))))
+            # ZeroMQ alone would replace whatever is there, even a live socket.
+            path = Path(endpoint.removeprefix("ipc://"))
+            if path.exists() and not path.is_socket():
+                raise InputError(f"{path} exists and is not a socket. Choose another path.")
+            stack.enter_context(claimed(path, path.with_name(f"{path.name}.lock")))
+            stack.callback(path.unlink, missing_ok=True)
         socket.ipv6 = int("[" in endpoint)
         mask = os.umask(0o177)  # an ipc socket is for its owner only
         try:
@@ -56,24 +57,3 @@ def bound(socket: zmq.Socket[bytes], endpoint: str) -> Iterator[str]:
             os.umask(mask)
         anywhere = endpoint.endswith((":*", ":0"))
         yield socket.getsockopt_string(zmq.LAST_ENDPOINT) if anywhere else endpoint
-
-
-@contextmanager
-def _claimed(path: Path) -> Iterator[None]:
-    """Hold an ipc path. ZeroMQ alone would replace whatever is there, even a live socket."""
-    if path.exists() and not path.is_socket():
-        raise InputError(f"{path} exists and is not a socket. Choose another path.")
-    lock = path.with_name(f"{path.name}.lock")
-    with ExitStack() as stack:
-        try:
-            fcntl.flock(stack.enter_context(lock.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another service is using {path}. Choose another path.") from None
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Choose another path.") from None
-        try:
-            yield
-        finally:
-            path.unlink(missing_ok=True)
-            if not lock.stat().st_size:
-                lock.unlink()

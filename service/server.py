@@ -1,113 +1,85 @@
-"""The reply loop: every request from every plant gets one reply."""
+"""The reply loop. When requests queue up, connections take turns, and none waits for another."""
 
-import gc
 import time
+from collections import deque
 from collections.abc import Callable
 
-import msgpack
-import zmq
+from dhpctl.adaptation.jobs import Job
+from dhpctl.clients.messages import Message
+from dhpctl.service.desk import Desk
+from dhpctl.service.gate import TICK, Gate
+from dhpctl.service.keeper import Keeper
+from dhpctl.service.requests import Request, supersede
+from dhpctl.service.session import Later
 
-from dhpctl.clients.messages import Message, Refusal, decode
-from dhpctl.control.controller import Controller
-from dhpctl.service import endpoint
-from dhpctl.service.peers import Peers
-from dhpctl.service.session import Session, check_hello, whole
-
-MAX_PLANTS = 1024
-#: Seconds between looks at the connections and at the request to stop.
-TICK = 0.1
-
-_MORE = int(zmq.SNDMORE)
+#: Requests are left in ZeroMQ's queues while this many wait here.
+ROOM = 1024
+#: A connection that waits for slow work loses any requests beyond this many.
+PARKED_ROOM = 64
 
 
 class Server:
-    """Serves each plant with its own copy of `controller`, kept by name in `plants`."""
+    """Answers the plants at a gate. `serving` is the connection that it is answering."""
 
-    def __init__(self, controller: Controller, plants: dict[str, Controller]) -> None:
-        self.controller, self.plants = controller, plants
-        self._sessions: dict[bytes, Session] = {}
-        self._stopping = False
-        scenario = controller.scenario
-        names = [*scenario.observations, *scenario.actions]
-        # Deeply nested msgpack is slow to refuse, so a frame's length is checked first.
-        self._longest = 8192 + sum(64 + 2 * len(name.encode()) for name in names)
+    def __init__(self, gate: Gate, keeper: Keeper) -> None:
+        self._gate, self._keeper, self.desk = gate, keeper, Desk(keeper, gate.peers)
+        self._realtime = keeper.controller.scenario.clock == "realtime"
+        self._lines: dict[bytes, deque[Request]] = {}
+        self._parked: dict[bytes, tuple[Job[object], Request, Callable[[], Message]]] = {}
+        self._stopping, self.serving = False, b""
 
     def stop(self) -> None:
         """Make `serve` return soon. A signal handler or another thread may call this."""
         self._stopping = True
 
-    def serve(self, address: str, ready: Callable[[str], None], tick: Callable[[], None]) -> None:
-        """Bind, tell `ready` the endpoint, and answer until stopped, calling `tick` between."""
-        with endpoint.router() as socket:
-            socket.rcvtimeo = round(1000 * TICK)
-            self._peers = Peers(socket)
-            try:
-                with endpoint.bound(socket, address) as address:
-                    gc.freeze()  # a full collection with numba loaded pauses for 70 ms
-                    ready(address)
-                    while not self._stopping:
-                        self._answer_until(socket, time.monotonic() + TICK)
-                        self._forget_departed()
-                        tick()
-            finally:
-                self._peers.close()
+    def serve(self) -> None:
+        """Answer until stopped."""
+        gate, lines, parked, realtime = self._gate, self._lines, self._parked, self._realtime
+        while not self._stopping:
+            end = time.monotonic() + TICK
+            while time.monotonic() < end:
+                if lines or parked:
+                    self._take_turns()
+                elif (request := gate.receive()) is None:
+                    break
+                elif realtime and gate.waiting():
+                    lines[request.identity] = deque([request])
+                else:
+                    self._answer(request)
+            self.serving = b""
+            self.desk.forget_departed()
+            self._keeper.tick()
 
-    def _answer_until(self, socket: zmq.Socket[bytes], end: float) -> None:
-        pack, receive, send = msgpack.Packer().pack, socket.recv, socket.send
-        while time.monotonic() < end:
-            try:
-                identity = receive()
-            except zmq.Again:
-                return
-            frame = receive(copy=False)
-            delimited = frame.more and not len(frame)  # as REQ sends
-            if delimited:
-                frame = receive(copy=False)
-            reply = self._reply(identity, frame)
-            while frame.more:
-                frame = receive(copy=False)
-            send(identity, _MORE)
-            if delimited:
-                send(b"", _MORE)
-            send(pack(reply))
-
-    def _reply(self, identity: bytes, frame: zmq.Frame) -> Message:
-        message: Message = {}
+    def _answer(self, request: Request, finish: Callable[[], Message] | None = None) -> None:
+        self.serving = request.identity
         try:
-            if frame.more:
-                raise Refusal("malformed", "A message must be one frame.")
-            if len(frame) > self._longest:
-                raise Refusal("too_long", f"A frame may hold at most {self._longest} bytes.")
-            message = decode(frame.bytes)
-            kind = message.get("type")
-            if kind == "state":
-                if session := self._sessions.get(identity):
-                    return session.answer(message)
-                raise Refusal("hello_required", "Send `hello` before any state.")
-            if kind == "hello":
-                self._peers.note(identity, int(frame.get(zmq.SRCFD)))
-                return self._welcome(identity, message)
-            if kind == "bye":
-                self._sessions.pop(identity, None)
-                return {"type": "bye"}
-            raise Refusal("unknown_type", '`type` must be "hello", "state" or "bye".')
-        except Refusal as refusal:
-            error: Message = {"type": "error", "code": refusal.code, "message": str(refusal)}
-            seq = whole(message.get("seq"))
-            return error if seq is None else {**error, "seq": seq}
+            self._gate.send(request, self.desk.reply(request, finish))
+        except Later as later:
+            job = Job(later.work, background=self._realtime)
+            self._parked[request.identity] = job, request, later.finish
 
-    def _welcome(self, identity: bytes, hello: Message) -> Message:
-        name = check_hello(hello, self.controller.scenario)
-        self._forget_departed()
-        if any(each.name == name and other != identity for other, each in self._sessions.items()):
-            raise Refusal("name_in_use", f"A plant called {name!r} is already connected.")
-        if name not in self.plants:
-            if len(self.plants) >= MAX_PLANTS:
-                raise Refusal("too_many_plants", f"The service already knows {MAX_PLANTS} plants.")
-            self.plants[name] = self.controller.fork()
-        session = self._sessions[identity] = Session(name, hello, self.plants[name])
-        return session.welcome()
-
-    def _forget_departed(self) -> None:
-        for identity in self._sessions.keys() - self._peers.refresh():
-            del self._sessions[identity]
+    def _take_turns(self) -> None:
+        """Take in what has arrived, and answer one request of each connection."""
+        gate, lines, parked = self._gate, self._lines, self._parked
+        for identity, (job, request, finish) in list(parked.items()):
+            if job.done:
+                del parked[identity]
+                self._answer(request, finish)
+        if not self._realtime:
+            return
+        if lines.keys() <= parked.keys() and parked:
+            gate.socket.poll(1)
+        free = (len(line) for identity, line in lines.items() if identity not in parked)
+        for _ in range(max(ROOM - sum(free), 1)):
+            if not (gate.waiting() and (arrived := gate.receive())):
+                break
+            line = lines.setdefault(arrived.identity, deque())
+            if arrived.identity not in parked or len(line) < PARKED_ROOM:
+                line.append(arrived)
+        for identity in sorted(lines.keys() - parked.keys(), key=lambda each: len(lines[each])):
+            line = lines[identity]
+            if session := self.desk.sessions.get(identity):
+                session.superseded += supersede(line)
+            self._answer(line.popleft())
+            if not line:
+                del lines[identity]

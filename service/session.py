@@ -1,78 +1,49 @@
 """One plant's conversation with its controller, from `hello` on."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from dhpctl.clients.messages import PROTOCOL, Message, Refusal
-from dhpctl.config.schema import Scenario
+from dhpctl.clients.messages import PROTOCOL, Message, Refusal, whole
 from dhpctl.control.controller import Controller
 from dhpctl.errors import InputError
 
-MAX_NAME = 200
+#: An action that was applied is believed up to this many spans beyond its limits.
+CREDIBLE = 10
+LARGEST = 1e100
 
 _NUMBERS = {int, float}
 
 
-def check_hello(hello: Message, scenario: Scenario) -> str:
-    """Return the plant's name, or refuse a hello that does not fit the scenario."""
-    if hello.get("protocol") != PROTOCOL:
-        found = _shown(hello.get("protocol"))
-        raise Refusal("protocol", f"The service speaks protocol {PROTOCOL}, not {found}.")
-    name, period = hello.get("plant"), hello.get("period")
-    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME:
-        raise Refusal("malformed", f"`plant` must be a name of 1 to {MAX_NAME} characters.")
-    if not isinstance(period, int | float) or not math.isclose(
-        period, scenario.period, rel_tol=1e-6
-    ):
-        raise Refusal(
-            "mismatch", f"The scenario's period is {scenario.period:g} s, not {_shown(period)}."
-        )
-    clock = scenario.clock or "realtime"
-    if hello.get("clock") not in (None, clock):
-        raise Refusal("mismatch", f"The service's clock is {clock}, not {_shown(hello['clock'])}.")
-    _check_names(hello, "observations", scenario.measured)
-    _check_names(hello, "actions", list(scenario.actions))
-    if extra := [each for each in hello["actions"] if each not in scenario.actions]:
-        raise Refusal("mismatch", f"The scenario has no action {_shown(extra[0])}.")
-    _check_units(hello.get("units") or {}, scenario)
-    return name
+class Later(Exception):
+    """A reply needs slow `work` first, which must not hold up other plants. `finish` gives it."""
+
+    def __init__(self, work: Callable[[], object], finish: Callable[[], Message]) -> None:
+        self.work, self.finish = work, finish
 
 
-def _check_names(hello: Message, key: str, wanted: list[str]) -> None:
-    names = hello.get(key)
-    if not isinstance(names, list) or not all(isinstance(each, str) for each in names):
-        raise Refusal("malformed", f"`{key}` must be a list of names.")
-    if len(set(names)) < len(names):
-        raise Refusal("malformed", f"`{key}` holds a name twice.")
-    if missing := [each for each in wanted if each not in names]:
-        raise Refusal("mismatch", f"`{key}` lacks {', '.join(missing)}, which the scenario has.")
+def with_target(controller: Controller, target: Any, finish: Callable[[], Message]) -> Message:
+    """Change a controller's targets, and return what `finish` does."""
+    if not isinstance(target, dict) or not _NUMBERS.issuperset(map(type, target.values())):
+        raise Refusal("bad_target", "`target` must map names to numbers.")
 
+    def retargeted() -> Message:
+        try:
+            controller.retarget(target)
+        except InputError as error:
+            raise Refusal("bad_target", str(error)) from None
+        return finish()
 
-def _check_units(units: Any, scenario: Scenario) -> None:
-    if not isinstance(units, dict):
-        raise Refusal("malformed", "`units` must map names to text.")
-    for name, unit in scenario.units.items():
-        if units.get(name, unit) != unit:
-            raise Refusal(
-                "mismatch",
-                f"The scenario's unit for {name} is {unit}, not {_shown(units[name])}. "
-                "Nothing is converted.",
-            )
-
-
-def _shown(value: Any) -> str:
-    return f"a {type(value).__name__}" if isinstance(value, list | dict) else repr(value)[:80]
-
-
-def whole(value: Any) -> int | None:
-    """Return a whole number, which some languages send as a float, or None for anything else."""
-    if type(value) is float and value.is_integer() and abs(value) < 2**53:
-        return int(value)
-    return value if type(value) is int else None
+    if search := controller.loop.problem.search_for(controller.loop.nominal, target):
+        raise Later(search, retargeted)
+    return retargeted()
 
 
 class Session:
     """Checks each state, puts its lists in the scenario's order, and tracks episodes."""
+
+    COUNTS = ("answered", "superseded", "refused")
 
     def __init__(self, name: str, hello: Message, controller: Controller) -> None:
         self.name, self.controller = name, controller
@@ -85,46 +56,68 @@ class Session:
         self._observation_from = _order(observations, scenario.measured)
         self._applied_from = _order(actions, list(scenario.actions))
         self._action_from = _order(list(scenario.actions), actions)
-        self._seq: int | None = None
+        spans = (each.limits for each in scenario.actions.values())
+        self._credible = [(a - CREDIBLE * (b - a), b + CREDIBLE * (b - a)) for a, b in spans]
+        self.answered = self.superseded = self.refused = 0
+        self._seq: float = -math.inf
         self._episode: int | None = None
         controller.reset()
 
     def welcome(self) -> Message:
-        """Return the reply to the hello."""
-        safe = _ordered(self.controller.safe, self._action_from)
-        return {"type": "welcome", "protocol": PROTOCOL, "safe": safe}
+        """Return the reply to the hello, with whatever else a watchdog needs for this scenario."""
+        controller, problem = self.controller, self.controller.loop.problem
+        lists: dict[str, list[Any]] = {"safe": controller.safe}
+        if "hold" in controller.safe:
+            lists["idle"] = problem.idle_action().tolist()
+        if any(each.rate_limit for each in problem.scenario.actions.values()):
+            lists["rate_limit"] = [each.rate_limit for each in problem.scenario.actions.values()]
+        welcome: Message = {"type": "welcome", "protocol": PROTOCOL}
+        welcome |= {key: _ordered(values, self._action_from) for key, values in lists.items()}
+        return welcome | ({"delay": problem.scenario.delay} if problem.scenario.delay else {})
 
     def answer(self, state: Message) -> Message:
         """Return the action for a state. A refused state changes nothing."""
-        seq, episode = whole(state.get("seq")), whole(state.get("episode"))
-        if seq is None or episode is None:
-            raise Refusal("malformed", "A state needs whole numbers for `seq` and `episode`.")
-        if self._seq is not None and seq <= self._seq:
+        seq, episode = state.get("seq"), state.get("episode")
+        if type(seq) is not int or type(episode) is not int:
+            seq, episode = whole(seq), whole(episode)
+            if seq is None or episode is None:
+                raise Refusal("malformed", "A state needs whole numbers for `seq` and `episode`.")
+        if seq <= self._seq:
             raise Refusal("stale", f"`seq` must rise, and {self._seq} has been answered.")
         observation = _numbers(state, "observation", self._observations, self._observation_from)
-        applied, target, end = state.get("applied"), state.get("target"), state.get("end")
+        applied, end = state.get("applied"), state.get("end")
         if applied is not None:
             applied = _numbers(state, "applied", self._actions, self._applied_from)
-        if end not in (None, "failed", "timeout"):
+            if not all(
+                low < each < high for each, (low, high) in zip(applied, self._credible, strict=True)
+            ):
+                raise Refusal("bad_value", "`applied` is far outside the actions' limits.")
+        if end is not None and end not in ("failed", "timeout"):
             raise Refusal("malformed", '`end` must be "failed" or "timeout".')
-        if target is not None:
-            self._retarget(target)
-        if episode != self._episode:
-            self.controller.reset()
-        elif self._seq is not None and seq > self._seq + 1:
-            self.controller.skip(seq - self._seq - 1)
-        self._seq, self._episode = seq, episode
-        action = self.controller.reply(observation, None, applied, end)
-        action = _ordered(action, self._action_from)
-        return {"type": "action", "seq": seq, "action": action, "mode": self.controller.mode}
+        if (target := state.get("target")) is not None:
+            finish = partial(self._act, seq, episode, observation, applied, end)
+            return with_target(self.controller, target, finish)
+        return self._act(seq, episode, observation, applied, end)
 
-    def _retarget(self, target: Any) -> None:
-        if not isinstance(target, dict) or not _NUMBERS.issuperset(map(type, target.values())):
-            raise Refusal("bad_target", "`target` must map names to numbers.")
-        try:
-            self.controller.retarget(target)
-        except InputError as error:
-            raise Refusal("bad_target", str(error)) from None
+    def _act(
+        self,
+        seq: int,
+        episode: int,
+        observation: list[float],
+        applied: list[float] | None,
+        end: str | None,
+    ) -> Message:
+        controller = self.controller
+        if episode != self._episode:
+            controller.reset()
+        elif seq > self._seq + 1:
+            controller.skip(int(seq - self._seq - 1))
+        self._seq, self._episode = seq, episode
+        self.answered += 1
+        action = controller.step(observation, None, applied, end).tolist()
+        if self._action_from:
+            action = _ordered(action, self._action_from)
+        return {"type": "action", "seq": seq, "action": action, "mode": controller.mode}
 
 
 def _order(given: list[str], wanted: list[str]) -> list[int] | None:
@@ -141,7 +134,9 @@ def _numbers(state: Message, key: str, count: int, order: list[int] | None) -> l
         raise Refusal(
             "malformed", f"`{key}` must be a list of {count}, one for each name in hello."
         )
-    values = _ordered(values, order)
-    if not _NUMBERS.issuperset(map(type, values)) or not all(map(math.isfinite, values)):
-        raise Refusal("bad_value", f"`{key}` must hold finite numbers.")
+    if order:
+        values = _ordered(values, order)
+    for value in values:
+        if type(value) not in _NUMBERS or not -LARGEST < value < LARGEST:
+            raise Refusal("bad_value", f"`{key}` must hold finite numbers, under {LARGEST:g}.")
     return values

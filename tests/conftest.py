@@ -1,7 +1,10 @@
 import subprocess
 from textwrap import dedent
+from uuid import uuid4
 
+import msgpack
 import pytest
+import zmq
 from hypothesis import settings
 
 import dhpctl
@@ -25,6 +28,29 @@ MODEL = """\
 def dynamics(x, u, p):
     return [x[1], u[0] / p["mass"]]
 """
+
+
+class Wire:
+    def __init__(self, endpoint, kind=zmq.DEALER):
+        self.socket, self.name = zmq.Context.instance().socket(kind), uuid4().hex
+        self.socket.rcvtimeo, self.socket.linger = 20_000, 0
+        self.socket.connect(endpoint)
+
+    def ask(self, message):
+        self.socket.send(message if isinstance(message, bytes) else msgpack.packb(message))
+        return msgpack.unpackb(self.socket.recv())
+
+    def hello(self, **changes):
+        names = {"observations": ["place", "speed"], "actions": ["push"]}
+        return self.ask(
+            {"type": "hello", "protocol": 1, "plant": self.name, "period": 0.1} | names | changes
+        )
+
+    def state(self, seq, observation=(0.1, 0), **changes):
+        return self.ask(
+            {"type": "state", "episode": 0, "seq": seq, "time": 0, "observation": observation}
+            | changes
+        )
 
 
 def write_plant(folder, scenario=SCENARIO, model=MODEL):

@@ -28,7 +28,10 @@ def source(tmp_path_factory):
     copy = tmp_path_factory.mktemp("source")
     for name in SHIPPED:
         shutil.copytree(
-            ROOT / name, copy / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
+            ROOT / name,
+            copy / name,
+            symlinks=True,
+            ignore=shutil.ignore_patterns("__pycache__", "node_modules"),
         )
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
@@ -52,7 +55,7 @@ def test_the_wheel_holds_every_module_and_scenario_under_one_name(source, tmp_pa
     wanted = {
         f"dhpctl/{str(path).removeprefix('dhpctl/')}"
         for path in files
-        if path.suffix in (".py", ".yaml", ".typed")
+        if path.suffix in (".py", ".yaml", ".typed") and "node_modules" not in path.parts
     }
     assert packed == wanted
 

@@ -2,9 +2,7 @@
 
 import stat
 import time
-from uuid import uuid4
 
-import msgpack
 import numpy as np
 import pytest
 import zmq
@@ -12,30 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.harness import GYM_PENDULUM, pendulum_returns, serving
-from tests.conftest import command
-
-
-class Wire:
-    def __init__(self, endpoint, kind=zmq.DEALER):
-        self.socket, self.name = zmq.Context.instance().socket(kind), uuid4().hex
-        self.socket.rcvtimeo, self.socket.linger = 20_000, 0
-        self.socket.connect(endpoint)
-
-    def ask(self, message):
-        self.socket.send(message if isinstance(message, bytes) else msgpack.packb(message))
-        return msgpack.unpackb(self.socket.recv())
-
-    def hello(self, **changes):
-        names = {"observations": ["place", "speed"], "actions": ["push"]}
-        return self.ask(
-            {"type": "hello", "protocol": 1, "plant": self.name, "period": 0.1} | names | changes
-        )
-
-    def state(self, seq, observation=(0.1, 0), **changes):
-        return self.ask(
-            {"type": "state", "episode": 0, "seq": seq, "time": 0, "observation": observation}
-            | changes
-        )
+from tests.conftest import Wire, command
 
 
 @pytest.fixture
@@ -166,7 +141,9 @@ def test_a_name_is_held_while_connected_and_resumes_with_its_target(connect):
     assert second.state(1, [0.5, 0])["action"] == [0]
 
 
-@pytest.mark.parametrize("endpoint", ["tcp://0.0.0.0:5599", "tcp://*:5599", "nonsense"])
+@pytest.mark.parametrize(
+    "endpoint", ["tcp://0.0.0.0:5599", "tcp://*:5599", "tcp://example.invalid:5599"]
+)
 def test_only_local_endpoints_are_served(mass_file, endpoint):
     result = command("serve", mass_file, "--bind", endpoint)
     assert result.returncode == 2

@@ -5,7 +5,6 @@ steady state and the Riccati gain again. Once it has settled, the slow layer tra
 """
 
 import logging
-import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +16,7 @@ from dhpctl.adaptation.jobs import Job, check_wanted
 from dhpctl.adaptation.lateness import better_lateness, recent_lines
 from dhpctl.adaptation.observer import AFTER_GAP, CHANGED, KEPT, MOVED, Observer
 from dhpctl.adaptation.pilot import Pilot
+from dhpctl.adaptation.worker import WORKER
 from dhpctl.arrays import Learned, Numbered, section, unpacked
 from dhpctl.dynamics.steady import Steady
 from dhpctl.learning.graph import Graph
@@ -43,16 +43,14 @@ NEAR = 0.02
 LOOK = 6
 
 _log = logging.getLogger("dhpctl")
-one_at_a_time = threading.Lock()
 
 
 def retrained(graph: Graph, local: Local, live: Actor) -> Actor:
     """Train on a corrected model, and return the better there of that actor and `live`."""
-    with one_at_a_time:
-        trainer = Trainer(graph, local, FAILURE)
-        trainer.train_briefly(check_wanted)
-        if trainer.advantage_over(live.weights, live.scale) > 0:
-            return trainer.actor()
+    trainer = Trainer(graph, local, FAILURE)
+    trainer.train_briefly(check_wanted)
+    if trainer.advantage_over(live.weights, live.scale) > 0:
+        return trainer.actor()
     return live._replace(parameters=local.settings.steady.parameters, gain=local.gain)
 
 
@@ -126,7 +124,7 @@ class Adapter:
         self._finish_design()
         if learn and now >= schedule.training_due and not self._training:
             self._start_training()
-        if self._training and self._training.done:
+        if learn and self._training and self._training.done:
             self._finish_training(self._training.result)
         self._check_busy()
 
@@ -145,7 +143,7 @@ class Adapter:
         """Return to the actor before the live one, and say whether there was one."""
         previous, self._previous = self._previous, None
         if previous:
-            self.schedule.rollbacks += 1
+            self.schedule.rollbacks, self._training = self.schedule.rollbacks + 1, None
             self._use(partial(self._pilot.install, previous))
         return previous is not None
 
@@ -255,7 +253,9 @@ class Adapter:
         ):
             soon = now < schedule.trained_at + 3 * schedule.spacing
             schedule.spacing, schedule.trained_at = 2 * schedule.spacing if soon else SPACING, now
-            work = partial(retrained, self._estimation.graph, pilot.local, pilot.copy())
+            work = partial(
+                WORKER.call, retrained, self._estimation.graph, pilot.local, pilot.copy()
+            )
             self._training = Job(work, self._background)
 
     def _finish_training(self, actor: Actor | None) -> None:

@@ -58,6 +58,7 @@ class Estimation:
             self.anchoring.anchor(),
             rival(kalman),
             measured=np.zeros(len(scenario.measured)) if problem.indirect else policy.observation,
+            credible=problem.credible,
             issued=policy.issued,
             lateness=policy.lateness,
             estimate=policy.observation,

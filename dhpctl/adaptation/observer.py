@@ -35,6 +35,7 @@ class Observer(NamedTuple):
     anchor: Anchor
     rival: Rival
     measured: Array  # the observations, then the inputs
+    credible: Array  # how large they can really be
     issued: Array  # this and `lateness` are the policy's
     lateness: NDArray[np.int64]
     estimate: Array  # what the policy reads
@@ -62,9 +63,16 @@ class Observer(NamedTuple):
 def observe(o: Observer, learn: bool) -> int:
     """Write the estimate of the state; with `learn`, also follow the model's errors."""
     f = o.filter
-    for value in o.measured:
-        if not math.isfinite(value):
+    wild = False
+    for i in range(len(o.measured)):
+        if not math.isfinite(o.measured[i]):
             return REFUSED
+        wild |= abs(o.measured[i]) > o.credible[i]
+    if wild:  # it is acted on, but nothing of it is kept
+        for i in range(len(f.state)):
+            o.estimate[i] = f.state[i] if f.source[i] < 0 else o.measured[f.source[i]]
+        o.follows[0] = NEW_EPISODE
+        return 0
     learn = learn and not monitor.deafened(f.monitor)
     news = _filter(o, learn)
     # Measured states are smoothed only while the model is predicting them well.

@@ -8,6 +8,7 @@ from dhpctl.cli.display import print_json
 from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.dynamics.problem import Problem
+from dhpctl.plant_sim.process import Process
 from dhpctl.plant_sim.simulation import Simulation
 
 
@@ -53,18 +54,19 @@ def filled(problem: Problem) -> dict[str, Any]:
 
 def _fill_plant(data: dict[str, Any], simulation: Simulation) -> None:
     scenario, process = simulation.problem.scenario, simulation.process
-    parameters = dict(zip(process.names, process.parameters.tolist(), strict=True))
     data["duration"] = scenario.duration or simulation.steps * scenario.period
+    data["plant"]["episode"] = scenario.plant.episode or data["duration"]
+    if not isinstance(process, Process):
+        return
+    parameters = dict(zip(process.names, process.parameters.tolist(), strict=True))
     data["plant"] |= {
         "source": process.source,
         "parameters": _without_inputs(scenario, parameters),
         "inputs": {name: parameters[name] for name in scenario.inputs},
         "integrator": process.integrator,
         "step": process.step,
-        "episode": scenario.plant.episode or data["duration"],
         "start": [
-            dict(zip(scenario.states, box.T.tolist(), strict=True))
-            for box in simulation.start_boxes
+            dict(zip(scenario.states, box.T.tolist(), strict=True)) for box in process.start_boxes
         ],
     }
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -36,6 +36,13 @@ Folder = Annotated[
     typer.Option("--out", metavar="DIR", help="Keep the scenario and the checkpoint here."),
 ]
 Checkpoint = Annotated[Path, typer.Option("--out", metavar="FILE", help="The checkpoint to write.")]
+Bind = Annotated[str, typer.Option("--bind", metavar="ENDPOINT", help="Where to listen.")]
+Connect = Annotated[
+    str, typer.Option("--connect", metavar="ENDPOINT", help="Where the service listens.")
+]
+KeyFile = Annotated[
+    Path | None, typer.Option("--keys", metavar="FILE", help="A key file from `dhpctl keys`.")
+]
 Child = Annotated[bool, typer.Option("--child", hidden=True)]
 
 
@@ -59,11 +66,17 @@ def run(
 def serve(
     source: Source,
     settings: Settings = None,
-    bind: Annotated[str, typer.Option(metavar="ENDPOINT", help="Where to listen.")] = ENDPOINT,
+    bind: Bind = ENDPOINT,
+    keys: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Admit only the keys listed in this folder.")
+    ] = None,
     checkpoint: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Start from this if it exists, and keep it saved."),
     ] = None,
+    save_every: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0.1, help="How often to save.")
+    ] = 30.0,
     out: Folder = None,
     child: Child = False,
 ) -> None:
@@ -71,18 +84,17 @@ def serve(
     from dhpctl.cli import lifeline
 
     lifeline.exit_on_signals(follow_parent=child)
-    from dhpctl.cli.serve import serve
+    from dhpctl.cli.serve import Options, serve
 
-    serve(_load(source, settings), bind, checkpoint, out, child)
+    serve(_load(source, settings), Options(bind, keys, checkpoint, save_every, out, child))
 
 
 @app.command()
 def plant(
     source: Source,
     settings: Settings = None,
-    connect: Annotated[
-        str, typer.Option(metavar="ENDPOINT", help="Where the service listens.")
-    ] = ENDPOINT,
+    connect: Connect = ENDPOINT,
+    keys: KeyFile = None,
     name: Annotated[
         str | None, typer.Option(help="The plant's name. Default: the scenario's.")
     ] = None,
@@ -96,7 +108,7 @@ def plant(
         lifeline.exit_on_signals(follow_parent=True)
     from dhpctl.cli.plant import plant
 
-    plant(_load(source, settings), connect, name, json)
+    plant(_load(source, settings), connect, keys, name, json)
 
 
 @app.command()
@@ -140,6 +152,63 @@ def check(source: Source, settings: Settings = None, json: Json = False) -> None
     from dhpctl.cli.check import check
 
     check(_load(source, settings), json)
+
+
+@app.command()
+def init(
+    source: Annotated[
+        str, typer.Argument(metavar="PLANT", help="gymnasium:ID, FILE.fmu, or a shipped scenario.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write. Default: standard output.")
+    ] = None,
+) -> None:
+    """Write a starting scenario for a plant."""
+    from dhpctl.cli.init import init
+
+    init(source, out)
+
+
+@app.command()
+def tell(
+    command: Literal["status", "target", "freeze", "resume", "save", "rollback"],
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    plant: Annotated[str | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
+    connect: Connect = ENDPOINT,
+    keys: KeyFile = None,
+    json: Json = False,
+) -> None:
+    """Ask a running service for its status, or change what it does."""
+    from dhpctl.cli.tell import tell
+
+    tell(command, words or [], plant, connect, keys, json)
+
+
+@app.command()
+def conform(
+    source: Source,
+    settings: Settings = None,
+    bind: Bind = ENDPOINT,
+    wait: Annotated[float, typer.Option(metavar="SECONDS", help="For a client to come.")] = 60.0,
+    json: Json = False,
+) -> None:
+    """Stand in for the service, stage faults, and say what a client does wrong."""
+    from dhpctl.cli.conform import conform
+
+    conform(_load(source, settings), bind, wait, json)
+
+
+@app.command()
+def keys(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    plants: Annotated[list[str], typer.Argument(metavar="NAME...", help="A key for each.")],
+) -> None:
+    """Make CURVE keys for a service and its plants, or add plants to them."""
+    from dhpctl.service.keyring import make_keys
+
+    for file in make_keys(folder, plants):
+        print(f"Give {file} to its plant, and keep it secret.")
+    print(f"Serve with --keys {folder}")
 
 
 def main() -> None:

@@ -1,9 +1,16 @@
 """`dhpctl serve`: make a controller ready, then answer plants until told to stop."""
 
+import gc
 import logging
+import queue
 import sys
+import threading
+from contextlib import suppress
+from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
+from typing import NamedTuple
 
+from dhpctl.adaptation.worker import WORKER
 from dhpctl.cli import files, lifeline
 from dhpctl.cli.display import print_json, progress, tell
 from dhpctl.cli.train import COMPILING, report, train_with_progress
@@ -11,41 +18,80 @@ from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
-from dhpctl.service.endpoint import check_local
-from dhpctl.service.keeper import Keeper
+from dhpctl.service.endpoint import check_allowed
+from dhpctl.service.gate import opened
+from dhpctl.service.keeper import Keeper, sole_keeper
 from dhpctl.service.server import Server
 
 
-def serve(
-    scenario: Scenario, endpoint: str, checkpoint: Path | None, out: Path | None, child: bool
-) -> None:
-    """Serve at `endpoint`. A `child` of `dhpctl run` announces itself in JSON."""
-    check_local(endpoint)
+class Options(NamedTuple):
+    """The command's options. A `child` of `dhpctl run` announces itself in JSON."""
+
+    endpoint: str
+    keys: Path | None
+    checkpoint: Path | None
+    save_every: float
+    out: Path | None
+    child: bool
+
+
+def serve(scenario: Scenario, options: Options) -> None:
+    """Serve until a signal comes."""
+    endpoint, keys, checkpoint, save_every, out, child = options
+    check_allowed(endpoint, keys)
     problem = Problem.of(scenario.model_copy(update={"clock": scenario.clock or "realtime"}))
-    sys.setswitchinterval(1e-4)  # how long a reply may wait for learning in another thread
-    if not child:
-        logging.basicConfig(format="%(asctime)s %(message)s")
-        logging.getLogger("dhpctl").setLevel(logging.INFO)
     paths = [checkpoint] if checkpoint else []
     if checkpoint:
         files.check_writable(checkpoint)
-    if out:
-        out = files.unused_folder(out)
-        files.keep_scenario(out, problem)
-        paths.append(out / files.CHECKPOINT)
-    controller, plants = _prepare(problem, checkpoint)
-    server, keeper = Server(controller, plants), Keeper(paths, controller, plants)
+    with sole_keeper(checkpoint):
+        if out:
+            out = files.unused_folder(out)
+            files.keep_scenario(out, problem)
+            paths.append(out / files.CHECKPOINT)
+        keeper = Keeper(*_prepare(problem, checkpoint), paths, save_every)
+        with opened(endpoint, keys, scenario) as gate:
+            server = Server(gate, keeper)
+            lifeline.on_signals(server.stop)
+            log = _start_logging(server, logging.WARNING if child else logging.INFO)
+            keeper.try_write(keeper.snapshot())
+            WORKER.apart = problem.scenario.clock == "realtime"
+            sys.setswitchinterval(2e-5)  # how long a reply may wait for another thread
+            gc.freeze()  # a full collection with numba loaded pauses for 70 ms
+            if child:
+                print_json(
+                    {"endpoint": gate.address, "training": report(keeper.controller) or None}
+                )
+            else:
+                print(f"listening on {gate.address}", flush=True)
+            server.serve()
+        WORKER.stop()
+        logging.getLogger("dhpctl").removeHandler(log)
+        keeper.write(keeper.snapshot())
 
-    def ready(bound: str) -> None:
-        lifeline.on_signals(server.stop)
-        keeper.save()
-        if child:
-            print_json({"endpoint": bound, "training": report(controller) or None})
-        else:
-            print(f"listening on {bound}", flush=True)
 
-    server.serve(endpoint, ready, keeper.tick)
-    keeper.save()
+class _Log(QueueHandler):
+    """Names the plant, and drops what a full pipe would make the replies wait for."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(queue.Queue(1000))
+        self._server = server
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        session = self._server.desk.sessions.get(self._server.serving)
+        if session and threading.current_thread() is threading.main_thread():
+            record.msg = f"{session.name!r}: {record.msg}"
+        with suppress(queue.Full):
+            self.queue.put_nowait(record)
+
+
+def _start_logging(server: Server, level: int) -> logging.Handler:
+    handler, stream = _Log(server), logging.StreamHandler(open(2, "w", closefd=False))  # noqa: SIM115
+    stream.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    stream.lock = None  # so that exit does not wait for a full pipe either
+    QueueListener(handler.queue, stream).start()
+    logging.getLogger("dhpctl").addHandler(handler)
+    logging.getLogger("dhpctl").setLevel(level)
+    return handler
 
 
 def _prepare(problem: Problem, checkpoint: Path | None) -> tuple[Controller, dict[str, Controller]]:

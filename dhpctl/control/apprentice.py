@@ -27,8 +27,6 @@ MORE = 0.4
 LONGEST = 8
 #: The model is checked on new rows this often. Each refit that fails makes the next wait longer.
 REVIEW = 50
-#: A reading this many half-ranges from the centre is a glitch, and is not learned from.
-WILD = 1e3
 
 _log = logging.getLogger("dhpctl")
 
@@ -58,7 +56,6 @@ class Apprentice:
         self.trainable = self.problem.learner.method == "vgl"
         self._background = self.problem.scenario.clock == "realtime"
         self.journal, self._measured = Journal(frame), np.zeros(len(frame.scale))
-        self._reach = np.where(frame.wraps, 1e15, WILD * frame.scale + np.abs(frame.centre))
         self.exploration = Exploration(course.explorer, frame, self.journal, self._background)
         self._diary, self._passed = Diary(), np.zeros(0, dtype=np.int64)
         self._diary.due = course.periods
@@ -81,7 +78,7 @@ class Apprentice:
         """Issue this period's action."""
         measured, journal, issued = self._measured, self.journal, self.issued
         receive(self.problem.scenario, observation, measured)
-        tame = (np.abs(measured) < self._reach).all()
+        tame = (np.abs(measured) <= self.problem.credible).all()
         if not tame and not np.isfinite(measured).all():
             raise not_finite(observation)
         if target is not None:

@@ -8,6 +8,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ from dhpctl.errors import InputError, RunError
 from dhpctl.learning.report import Training
 
 FORMAT = 2
+#: The ending of a checkpoint that is still being written.
+UNFINISHED = ".unfinished"
 
 
 class Checkpoint(NamedTuple):
@@ -36,16 +39,23 @@ class Checkpoint(NamedTuple):
     plants: dict[str, Learned]
 
 
-def write(path: Path, checkpoint: Checkpoint) -> None:
-    """Replace `path` in one move, so that it is never half written."""
-    problem, training = checkpoint.problem, checkpoint.training
-    header = {
-        "format": FORMAT,
+@lru_cache(1)
+def _described(problem: Problem) -> dict[str, Any]:
+    return {
         "scenario": problem.scenario.model_dump(exclude={"plant", "test"}, exclude_none=True),
         "parameters": problem.model.parameters,
         "model": record(problem.model.function),
         "output": record(problem.model.output),
         "cost": problem.own_cost and record(problem.own_cost),
+    }
+
+
+def write(path: Path, checkpoint: Checkpoint) -> None:
+    """Replace `path` in one move, so that it is never half written."""
+    problem, training = checkpoint.problem, checkpoint.training
+    header = {
+        "format": FORMAT,
+        **_described(problem),
         "training": training and training._asdict(),
         "plants": list(checkpoint.plants),
     }
@@ -53,7 +63,9 @@ def write(path: Path, checkpoint: Checkpoint) -> None:
     for index, learned in enumerate([checkpoint.learned, *checkpoint.plants.values()]):
         arrays |= {f"{index}/{name}": array for name, array in learned.items()}
     try:
-        with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+        with NamedTemporaryFile(
+            dir=path.parent, prefix=f".{path.name}.", suffix=UNFINISHED, delete=False
+        ) as file:
             try:
                 np.savez(file, **arrays)
                 file.flush()

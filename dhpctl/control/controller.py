@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dhpctl.arrays import Array, Learned, Numbers
+import numpy as np
+
+from dhpctl.arrays import Array, Learned, Numbers, section, within
 from dhpctl.config.origin import suggest
 from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
@@ -109,6 +111,18 @@ class Controller:
         """Change targets by name. Raises `InputError`, changing nothing, if they cannot be held."""
         self.loop.retarget(target, soon=self.adapt and self.trainable)
 
+    @property
+    def target(self) -> dict[str, float]:
+        """The weighted observations' targets."""
+        pairs = zip(
+            self.scenario.observations.items(), self.loop.nominal.target.tolist(), strict=True
+        )
+        return {name: value for (name, each), value in pairs if each.weight}
+
+    def roll_back(self) -> bool:
+        """Return to the actor or the learned model before the live one, if there is one."""
+        return self.loop.roll_back()
+
     def train(
         self, iterations: int | None = None, progress: Progress | None = None
     ) -> Training | None:
@@ -142,7 +156,7 @@ class Controller:
 
     def fork(self) -> "Controller":
         """Return a controller for another plant, which starts from what this one has learned."""
-        return self._from(self.loop.fresh(), self.training, self._remembered())
+        return self._from(self.loop.fresh(), self.training, self.remembered())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a checkpoint."""
@@ -150,8 +164,10 @@ class Controller:
 
     def snapshot(self, plants: Mapping[str, "Controller"]) -> Checkpoint:
         """Return a copy of what this controller, and each of `plants`, has learned."""
-        others = {name: each._remembered() for name, each in plants.items()}
-        return Checkpoint(self.loop.problem, self.training, self._remembered(), others)
+        others = {name: each.remembered() for name, each in plants.items()}
+        trainer = self.loop.engine.trainer_state() if isinstance(self.loop, Loop) else {}
+        learned = self.remembered() | section("trainer", trainer)
+        return Checkpoint(self.loop.problem, self.training, learned, others)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], plant: str | None = None) -> "Controller":
@@ -190,7 +206,7 @@ class Controller:
 
     def learn_from(self, other: "Controller") -> None:
         """Take over what another controller of this problem has learned, but not its targets."""
-        self._recall(other.training, other._remembered() | {"target": self.loop.nominal.target})
+        self._recall(other.training, other.remembered() | {"target": self.loop.nominal.target})
 
     def _watch(self, guard: Guard, observation: Numbers) -> None:
         """Let the baseline drive if it should. Exploring adds its steps to the baseline."""
@@ -207,14 +223,18 @@ class Controller:
         elif self._guarding:
             self._issued.replace(guard.wish)
 
-    def _remembered(self) -> Learned:
+    def remembered(self) -> Learned:
+        """Return a copy of all that this plant's controller has learned."""
         guard = {"guard": self._guard.memory[-1:].copy()} if self._guard else {}
-        return self.loop.remembered() | guard
+        frozen = {"frozen": np.ones(1)} if self.scenario.adapt and not self.adapt else {}
+        return self.loop.remembered() | guard | frozen
 
     def _recall(self, training: Training | None, learned: Learned) -> None:
         self.loop.recall(learned)
         if isinstance(self.loop, Loop):
             self.loop.training = training
+            self.loop.engine.paused = within("trainer", learned) or self.loop.engine.paused
+        self.adapt &= "frozen" not in learned
         if self._guard and "guard" in learned:
             self._guard.memory[-1:] = learned["guard"]
 

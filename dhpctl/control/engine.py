@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from dhpctl.adaptation.estimation import Estimation
-from dhpctl.arrays import Array
+from dhpctl.arrays import Array, Learned
 from dhpctl.dynamics.problem import Problem
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.heads import Weights
@@ -24,6 +24,7 @@ class Engine:
         self.method = problem.learner.method
         self.local = local_design(self.graph, problem.steady)
         problem.safe_action()  # refuses a scenario that lacks one, before anything is compiled
+        self.paused: Learned = {}  # a checkpoint's trainer, until it is wanted
         routines = self.graph.routines(None if self.method == "dhp" else 1)  # acting only senses
         self._code = compile_routines([*self.graph.conversions(), *routines], width=1)
         self.estimation = (
@@ -33,7 +34,14 @@ class Engine:
     @cached_property
     def trainer(self) -> Trainer:
         """The default learner, compiled when it is first wanted."""
-        return Trainer(self.graph, self.local)
+        trainer = Trainer(self.graph, self.local)
+        if self.paused:
+            trainer.recall(self.paused)
+        return trainer
+
+    def trainer_state(self) -> Learned:
+        """Return what training would go on from."""
+        return self.trainer.remembered() if "trainer" in vars(self) else self.paused
 
     def policy(self, actor: Weights, issued: Array) -> Policy:
         """Return a policy that acts with `actor`."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhpctl.adaptation.adapter import one_at_a_time
 from dhpctl.adaptation.estimation import FOLLOWING
 from dhpctl.adaptation.jobs import check_wanted
+from dhpctl.adaptation.worker import WORKER
 from dhpctl.arrays import Array
 from dhpctl.control.engine import Engine
 from dhpctl.control.issued import Issued
@@ -19,7 +19,10 @@ from dhpctl.identification.fit import Fit, placed
 from dhpctl.identification.fitting import MAX_ROWS, fit_model
 from dhpctl.identification.regression import advantage, averaged
 from dhpctl.identification.samples import Frame, Samples, runs
-from dhpctl.learning.training import Trainer
+from dhpctl.learning.graph import Graph
+from dhpctl.learning.plan import Local
+from dhpctl.learning.report import Training
+from dhpctl.learning.training import Actor, Trainer
 
 #: Exploring is enough once each action's effect stands this many standard errors clear.
 EVIDENCE = 8.0
@@ -51,16 +54,14 @@ class Course:
 
     def taught(self, fit: Fit, issued: Issued) -> Lesson:
         """Train an actor on a fit."""
-        with one_at_a_time:
-            loop = self.loop(fit, issued)
-            if loop.trainable:
-                trainer = Trainer(loop.engine.graph, loop.engine.local)
-                loop.install(trainer.train_briefly(check_wanted), trainer.actor())
+        loop = self.loop(fit, issued)
+        if loop.trainable:
+            loop.install(*WORKER.call(_trained, loop.engine.graph, loop.engine.local))
         return Lesson(fit, loop)
 
     def first(self, samples: Samples, issued: Issued, fussy: bool) -> Lesson | None:
         """Return the first lesson. A `fussy` one is None if more exploring is called for."""
-        fitted = fit_model(self.frame, samples)
+        fitted = WORKER.call(fit_model, self.frame, samples)
         if fitted is None or (fussy and fitted.fit.evidence.min() < EVIDENCE):
             return None
         lesson = self.taught(fitted.fit, issued)
@@ -83,7 +84,7 @@ class Course:
         floor = np.maximum(error_floor(frame, samples.rows(frame.lively(samples, MAX_ROWS))), 1e-9)
         rivals = live.fit.errors(frame, recent), self._corrected_errors(live, parameters, recent)
         for rows in (samples, recent)[: 1 + (lively.sum() >= self.periods)]:
-            fitted = fit_model(frame, rows)
+            fitted = WORKER.call(fit_model, frame, rows)
             if fitted is None or fitted.fit.evidence.min() < min(EVIDENCE, *live.fit.evidence):
                 continue
             errors, *others = (_unsteady(each)[lively] for each in (fitted.errors[-new:], *rivals))
@@ -108,9 +109,14 @@ class Course:
         )
 
 
+def _trained(graph: Graph, local: Local) -> tuple[Training, Actor]:
+    trainer = Trainer(graph, local)
+    return trainer.train_briefly(check_wanted), trainer.actor()
+
+
 def _unsteady(errors: Array) -> Array:
     """Return errors less their recent mean. The loop's offsets take care of that much."""
-    spans = np.clip(runs(np.isfinite(errors).any(axis=1)), 1, FOLLOWING // 2)
+    spans = np.clip(runs(np.isfinite(errors).sum(axis=1) > 0), 1, FOLLOWING // 2)
     return errors - (spans > 1)[:, None] * averaged(np.nan_to_num(errors), spans)
 
 

@@ -1,8 +1,9 @@
 """A scenario's control problem: its model, cost, scales and steady state."""
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 
 import casadi as ca
 import numpy as np
@@ -23,6 +24,8 @@ from dhpctl.errors import InputError
 TARGET_SLACK = 0.02
 #: By default, full action costs this share of what the edge of the ranges does.
 ACTION_SHARE = 0.001
+#: A reading this many spans beyond its range is not learned from.
+WILD = 100
 
 
 class Problem:
@@ -58,6 +61,7 @@ class Problem:
                 for each, size in zip(actions, self.action_scale, strict=True)
             ]
         )
+        self._near, self._solved = lru_cache(64)(self._hold_nearby), lru_cache(64)(self._solve)
         self._find_structure()
         self._build_functions()
         try:
@@ -65,6 +69,9 @@ class Problem:
         except InputError as error:
             raise scenario.error(("observations",), str(error)) from None
         self.substeps = self._substeps()
+
+    def __reduce__(self) -> tuple[type["Problem"], tuple[object, ...]]:
+        return Problem, (self.scenario, self.model, self.own_cost)
 
     @classmethod
     def of(cls, scenario: Scenario, key: str = "model") -> "Problem":
@@ -96,27 +103,53 @@ class Problem:
 
     def retarget(self, steady: Steady, changes: Mapping[str, float]) -> Steady:
         """Return the steady state for changed targets. Raises `InputError` if there is none."""
+        target = self._changed(steady.target, changes)
+        if target == steady.target.tolist():
+            return steady
+        if self.learned:  # it cannot say that a target is out of reach; the nearest point is sought
+            return steady._replace(target=np.array(target))
+        held = self._solved(*target)
+        if isinstance(held, str):
+            raise InputError(held)
+        return held
+
+    def search_for(
+        self, steady: Steady, changes: Mapping[str, float]
+    ) -> Callable[[], object] | None:
+        """Return the long search that `retarget` would need, if any, to be done beforehand."""
+        with suppress(InputError):
+            target = self._changed(steady.target, changes)
+            if not self.learned and target != steady.target.tolist() and not self._near(*target):
+                return partial(self._solved, *target)
+        return None
+
+    def _changed(self, before: Array, changes: Mapping[str, float]) -> list[float]:
         if not isinstance(changes, Mapping):
             raise InputError("`target` maps observations' names to values.")
-        observations = self.scenario.observations
-        weighted = [name for name, each in observations.items() if each.weight]
-        target = steady.target.copy()
+        observations, target = self.scenario.observations, before.tolist()
         for name, value in changes.items():
-            if name not in weighted:
-                cure = suggest(name, weighted)
+            if name not in observations or not observations[name].weight:
+                cure = suggest(name, (key for key, each in observations.items() if each.weight))
                 raise InputError(f"'{name}' is not a weighted observation. {cure}")
             if fault := target_fault(observations[name], value):
                 raise InputError(f"{name}: {fault}")
-            target[self.observed.names.index(name)] = value
-        if (target == steady.target).all():
-            return steady
-        # A learned model cannot say that a target is out of reach. The nearest point is sought.
-        return steady._replace(target=target) if self.learned else self._hold(target)
+            target[self.observed.names.index(name)] = float(value)
+        return target  # type: ignore[no-any-return]
 
     def aimed_at(self, target: Array) -> Steady:
         """Return the steady state for a value of every observation's target."""
         pairs = zip(self.observed.names, target.tolist(), self.weight, strict=True)
         return self.retarget(self.steady, {name: value for name, value, weight in pairs if weight})
+
+    @cached_property
+    def credible(self) -> Array:
+        """The size beyond which an observation or input is a glitch. Some may drift for ever."""
+        inputs = np.reshape([each.range for each in self.scenario.inputs.values()], (-1, 2))
+        spans = np.hstack([self.observed.range, inputs.T])
+        sizes = np.abs(spans).max(axis=0) + WILD * np.ptp(spans, axis=0)
+        drifts = [i for i, j in self.direct.items() if self.states.wraps[j] or not self.relevant[j]]
+        sizes[drifts] *= 1e9
+        return np.asarray(sizes)
 
     def safe_action(self) -> list[float | str]:
         """Return what the plant applies with no controller: a number or "hold" for each action."""
@@ -213,15 +246,31 @@ class Problem:
         scale = np.hstack([self.states.scale, self.action_scale])
         return Balance.of(ca.vertcat(x, u), drift, scale, np.hstack([bounds, self.limits]))
 
-    def _hold(self, target: Array) -> Steady:
-        """Return the steady state that meets the targets, or failing that comes nearest."""
-        n, weighted = len(self.states), self.weight > 0
+    def _solve(self, *target: float) -> Steady | str:
+        try:
+            return self._near(*target) or self._hold(np.array(target))
+        except InputError as error:
+            return str(error)
+
+    def _wishes(self, target: Array) -> tuple[Array, Flags, Array, bool]:
+        """Return the point to stay near, what targets fix of it, its spans, and if that is all."""
         spans = np.hstack([self.states.range, self.limits])
         preferred, fixed = resting(spans), np.zeros(spans.shape[1], dtype=bool)
         for observation, state in self.direct.items():
-            if weighted[observation]:
+            if self.weight[observation]:
                 preferred[state], fixed[state] = target[observation], True
-        exact = fixed.sum() == weighted.sum()
+        return preferred, fixed, spans, bool(fixed.sum() == np.count_nonzero(self.weight))
+
+    def _hold_nearby(self, *values: float) -> Steady | None:
+        """Return what `_hold` would, if that takes only a few Newton steps."""
+        (preferred, fixed, _, exact), n = self._wishes(target := np.array(values)), len(self.states)
+        point = self._balance.newton(preferred, ~fixed, 8) if exact and not self.own_cost else None
+        return None if point is None else Steady(self.values, target, point[:n], point[n:])
+
+    def _hold(self, target: Array) -> Steady:
+        """Return the steady state that meets the targets, or failing that comes nearest."""
+        n, weighted = len(self.states), self.weight > 0
+        preferred, fixed, spans, exact = self._wishes(target)
         point = self._balance.hold(preferred, fixed, spans) if exact else None
         if point is None or self.own_cost:
             z = ca.SX.sym("z", len(preferred))

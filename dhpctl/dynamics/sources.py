@@ -106,7 +106,8 @@ def _load(
     return traced
 
 
-def _find(scenario: Scenario, key: Key, source: str) -> ModelFunction:
+def find_object(scenario: Scenario, key: Key, source: str) -> object:
+    """Run the file in `source`, which is file.py:name, and return what has that name."""
     file, colon, name = source.rpartition(":")
     if not colon:
         cure = "" if source.endswith(".py") else suggest(source, BUILT_IN) + " "
@@ -124,12 +125,18 @@ def _find(scenario: Scenario, key: Key, source: str) -> ModelFunction:
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
     finally:
         sys.path.remove(str(path.parent))
-    functions = {
-        word: each for word, each in vars(module).items() if isinstance(each, FunctionType)
-    }
-    if name not in functions:
-        raise scenario.error(key, f"{file} has no function '{name}'. {suggest(name, functions)}")
-    function, arguments = functions[name], ("x", "p") if key[-1] == "output" else ("x", "u", "p")
+    if name not in vars(module):
+        cure = suggest(name, (word for word, each in vars(module).items() if callable(each)))
+        raise scenario.error(key, f"{file} has no '{name}'. {cure}")
+    return vars(module)[name]
+
+
+def _find(scenario: Scenario, key: Key, source: str) -> ModelFunction:
+    function, name = find_object(scenario, key, source), source.rpartition(":")[2]
+    if not isinstance(function, FunctionType):
+        cure = "For a python-control system, put `control:` before it, under `plant`."
+        raise scenario.error(key, f"{source} is not a function. {cure}")
+    arguments = ("x", "p") if key[-1] == "output" else ("x", "u", "p")
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:

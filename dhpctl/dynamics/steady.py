@@ -52,7 +52,7 @@ class Balance(NamedTuple):
         """
         draws = np.random.default_rng(0).uniform(spread[0], spread[1], size=(10, len(preferred)))
         for guess in (preferred, np.mean(spread, axis=0), *draws):
-            point = self._newton(np.where(fixed, preferred, guess), ~fixed)
+            point = self.newton(np.where(fixed, preferred, guess), ~fixed)
             if point is not None:
                 return point
         return None
@@ -73,14 +73,14 @@ class Balance(NamedTuple):
             # An exact zero matters to friction and to abs(), and IPOPT only gets close.
             rough[np.abs(rough) < 1e-7 * self.scale] = 0
             for start in (rough, guess):
-                if (exact := self._newton(start, np.ones(len(start), dtype=bool))) is not None:
+                if (exact := self.newton(start, np.ones(len(start), dtype=bool))) is not None:
                     found.append(exact)
         return min(found, key=lambda each: round(float(cost(each)), 12), default=None)
 
-    def _newton(self, point: Array, free: Flags) -> Array | None:
+    def newton(self, point: Array, free: Flags, steps: int = 50) -> Array | None:
         """Take least-norm Newton steps in the `free` entries, within the bounds."""
         point = np.clip(point, self.low, self.high)
-        for _ in range(50):
+        for _ in range(steps):
             drift, slope = (each.full() for each in self.drift(point))
             slope = slope * self.scale
             if not (np.isfinite(drift).all() and np.isfinite(slope).all()):

@@ -33,7 +33,7 @@ class Candidate(NamedTuple):
     @property
     def own_errors(self) -> Array:
         """The errors of the table's rows and the structure's channels."""
-        return self.errors[np.ix_(self.table.rows, np.array(self.structure.channels))]
+        return self.errors.take(self.table.rows, axis=0).take(self.structure.channels, axis=1)
 
     @property
     def unexplained(self) -> float:

@@ -20,7 +20,7 @@ from dhpctl.learning.graph import Graph
 from dhpctl.learning.heads import Head, Weights
 from dhpctl.learning.network import Network, layout
 from dhpctl.learning.policy import Policy, decide
-from dhpctl.learning.rollouts import advance, costate_target, estimate, gate
+from dhpctl.learning.rollouts import advance, costate_target, distance, estimate, gate
 from dhpctl.native.kernels import entry, inline
 from dhpctl.native.packs import row, skip, total
 
@@ -77,7 +77,7 @@ def act_and_learn(dhp: Dhp) -> bool:
         error[i] = row(critic.value, 0)[i] - target[i]
         size += total(abs(error[i]))
     second_stage = dhp.periods[0] // dhp.epoch % 2 == 1
-    if size < 1e6:  # a wild observation must not ruin the weights
+    if size < 1e6 and total(distance(r, 0)) < 1e4:  # a wild observation must not ruin the weights
         if dhp.strategy != 2 or second_stage:
             _descend(r.actor.net, dhp.actor_gain)
         if dhp.strategy != 2 or not second_stage:

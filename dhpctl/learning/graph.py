@@ -6,8 +6,9 @@ from the steady action in half-spans, or under a rate limit the share of the all
 Wrapped angles, limits and rate limits are all dealt with here, so kernels have no special cases.
 """
 
+import pickle
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import casadi as ca
@@ -101,6 +102,13 @@ class Graph:
         self._costs = ca.Function(
             "costs", [both, self._constants], [self._cost, ca.gradient(self._cost, both)]
         )
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Graph"], tuple[bytes]]:
+        return _rebuilt, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps(self.problem)
 
     def constants(self, settings: Settings) -> Array:
         """Return two rows: the constants for the first substep of an action, and for the rest."""
@@ -230,3 +238,9 @@ class Graph:
             depth = ca.fmax(ca.fmax(low - x, x - high), 0) / (GUESS * size)
             penalty += depth**2 - ca.fmax(depth - 2, 0) ** 2
         return penalty
+
+
+@lru_cache(2)
+def _rebuilt(problem: bytes) -> Graph:
+    """Return a graph in the worker process, which is sent the same one again and again."""
+    return Graph(pickle.loads(problem))

@@ -56,14 +56,22 @@ class Optimiser:
             )
         )
         self._step = bind(_step, self._moments, 0, 0.0)
-        self._count, self._due = 0, 1
+        self.count, self._due = 0, 1
+        #: With `count`, all that the optimiser remembers.
+        self.lasting = {"mean": mean, "square": square, "squares": squares, "usual": usual}
+
+    def go_on_from(self, count: int) -> None:
+        """Count as if this many steps had been taken."""
+        self.count, self._due = count, 1
+        while self._due <= count:
+            self._due += min(5 + self._due, 50)
 
     def step(self, rate: float) -> None:
         """Take one step, and now and then renew the eigenbases."""
-        self._count += 1
-        self._step(self._moments, self._count, rate * min(self._count / WARM_UP, 1))
-        if self._count >= self._due:
-            self._due += min(5 + self._count, 50)
+        self.count += 1
+        self._step(self._moments, self.count, rate * min(self.count / WARM_UP, 1))
+        if self.count >= self._due:
+            self._due += min(5 + self.count, 50)
             for covariance, basis in self._pairs:
                 basis[:] = np.linalg.eigh(covariance)[1].T
 

@@ -5,6 +5,7 @@ nothing. A running average of the actor is tried on the model as it goes. Nothin
 the clock, so one seed always gives one actor.
 """
 
+import json
 import math
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhpctl.arrays import Array, Singles
+from dhpctl.arrays import Array, Learned, Singles, section, unpacked
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.network import matrices
 from dhpctl.learning.plan import Local, make_plan
@@ -43,7 +44,7 @@ class Trainer:
 
     def __init__(self, graph: Graph, local: Local, failure: float = 2.0) -> None:
         self._failure = failure
-        rng = np.random.default_rng(graph.problem.scenario.seed)
+        self._rng = rng = np.random.default_rng(graph.problem.scenario.seed)
         self._graph, self._local, self.plan = graph, local, make_plan(graph, local)
         self.learner = learner = Vgl(graph, self.plan, rng)
         candidate = learner.actor._replace(weights=learner.actor.weights.copy())
@@ -73,6 +74,35 @@ class Trainer:
         weights = self.rescaled(weights, scale)
         self.learner.actor.weights[:] = self._average[:] = self.best[:] = weights
         self._trials.use_all_starts()
+
+    def remembered(self) -> Learned:
+        """Return a copy of all that training goes on from: networks, optimisers, random state."""
+        learner, kept = self.learner, {name: each.copy() for name, each in self._lasting().items()}
+        counts = [learner.updates, learner.settling, self._trials.horizon]
+        counts += [self._round, self._round_start, self._converged]
+        kept |= {"counts": np.array(counts), "sizes": np.array([self._caution, self._seconds])}
+        kept["random"] = np.array(json.dumps(self._rng.bit_generator.state))
+        return kept | section("before", self._before) if learner.updates else {}
+
+    def recall(self, kept: Learned) -> None:
+        """Go on from what `remembered` returned, unless that was for other networks."""
+        lasting = self._lasting()
+        if any(each.shape != np.shape(kept.get(name, ())) for name, each in lasting.items()):
+            return
+        for name, each in lasting.items():
+            each[:] = kept[name]
+        updates, settling, self._trials.horizon, *rounds = kept["counts"].tolist()
+        self.learner.go_on_from(updates, settling)
+        self._round, self._round_start, self._converged = rounds
+        self._caution, self._seconds = kept["sizes"].tolist()
+        self._rng.bit_generator.state = json.loads(kept["random"].item())
+        self._before = unpacked(Score, "before", kept)
+        if self._round:
+            self._trials.use_all_starts()
+
+    def _lasting(self) -> Learned:
+        own = {"best": self.best, "average": self._average, "best_critic": self._best_critic}
+        return self.learner.lasting() | own
 
     def train(
         self, iterations: int | None, progress: Callable[[int, int], None] | None

@@ -82,10 +82,10 @@ class Trials:
         )
         starts.fill(self._all, rng)
         self._starts, self._rollout = self._all[:2], pin(rollout)
-        self._horizon = min(max(8 * plan.settling, 200), MAX_HORIZON)
+        self.horizon = min(max(8 * plan.settling, 200), MAX_HORIZON)
         self._arrived = 0.0
         self._run = bind(
-            batch.trials, self._rollout, self._starts, self._horizon, self._arrived, self._results
+            batch.trials, self._rollout, self._starts, self.horizon, self._arrived, self._results
         )
 
     def safe_radius(self, linear: Singles) -> float:
@@ -112,24 +112,24 @@ class Trials:
     def score(self, weights: Singles) -> Score:
         """Score an actor. What is left at the end is priced by the Riccati solution."""
         self._weights[:] = weights
-        self._run(self._rollout, self._starts, self._horizon, self._arrived, self._results)
+        self._run(self._rollout, self._starts, self.horizon, self._arrived, self._results)
         cost, safe, steps, *last = _columns(self._results[: len(self._starts)])
         end = np.clip(np.nan_to_num(last), -100, 100)
         left = np.einsum("ik,ij,jk->k", end, self._plan.value, end)
         cost += left + np.einsum("i,ik->k", self._plan.steady_costate, end - _columns(self._starts))
         sound = (safe > 0) & np.isfinite(cost)
-        reached = sound & ((steps < self._horizon) | (left < REACHED))
+        reached = sound & ((steps < self.horizon) | (left < REACHED))
         return Score(np.where(sound, cost, np.inf), reached)
 
     def lengthen(self, weights: Singles, score: Score) -> Score | None:
         """If an actor only needs more steps than the plan said, allow them and rescore it."""
-        if score.stuck() < 0.02 or 4 * self._horizon > MAX_HORIZON:
+        if score.stuck() < 0.02 or 4 * self.horizon > MAX_HORIZON:
             return None
-        self._horizon *= 4
+        self.horizon *= 4
         longer = self.score(weights)
         if longer.reached.mean() > score.reached.mean() + 0.01:
             return longer
-        self._horizon //= 4
+        self.horizon //= 4
         return None
 
     def report(self, score: Score, updates: int, seconds: float) -> Training:

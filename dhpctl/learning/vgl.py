@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from dhpctl.arrays import Array, Singles
+from dhpctl.arrays import Array, Learned, Singles
 from dhpctl.learning import batch
 from dhpctl.learning.graph import LANES, Graph
 from dhpctl.learning.heads import Weights
@@ -15,6 +15,7 @@ from dhpctl.learning.plan import Plan
 from dhpctl.learning.potential import Potential, potential
 from dhpctl.learning.rollouts import Rollout, Routines, rollout
 from dhpctl.learning.trials import Starts
+from dhpctl.native import packs
 from dhpctl.native.kernels import bind
 from dhpctl.native.packs import tape
 from dhpctl.native.pinning import pin
@@ -69,7 +70,9 @@ class Vgl:
         self._optimisers = Optimiser(lanes.actor.net), Optimiser(self.critic.net)
         self.starts = Starts(graph, plan.settings.steady)
         self._pool = tape(32, graph.states, LANES)
-        self._arguments = pin(lanes), pin(self.critic), self._pool, tape(1, 1, LANES)
+        self._tapes = {"pool": self._pool, "age": tape(1, 1, LANES)}
+        self._tapes |= {"state": lanes.state[-1:], "sensed": lanes.sensed[-1:]}
+        self._arguments = pin(lanes), pin(self.critic), self._pool, self._tapes["age"]
         self._gradients = bind(batch.gradients, *self._arguments, 0, self._tuning())
 
     def rollout(self, actor: Weights, steps: int) -> Rollout:
@@ -78,6 +81,20 @@ class Vgl:
         lanes = rollout(self._graph, routines, self._plan.settings, actor, (steps, LANES))
         lanes.steady_costate[:] = self._plan.steady_costate
         return lanes._replace(constants=self._constants)
+
+    def lasting(self) -> Learned:
+        """Return the live arrays that one update leaves for the next."""
+        kept = {"actor": self.actor.weights, "critic": self.critic.net.weights}
+        kept |= {name: packs.lanes(each) for name, each in self._tapes.items()}
+        for role, optimiser in zip(("actor", "critic"), self._optimisers, strict=True):
+            kept |= {f"{role}_{name}": each for name, each in optimiser.lasting.items()}
+        return dict(kept)
+
+    def go_on_from(self, updates: int, settling: int) -> None:
+        """Count as if this many updates had been done."""
+        self.updates, self.settling = updates, settling
+        for optimiser in self._optimisers:
+            optimiser.go_on_from(updates)
 
     def set_gate(self, radius: float) -> None:
         """Change how far from the steady state the linear laws rule."""

@@ -1,0 +1,79 @@
+"""What an operator can tell a running service."""
+
+from functools import partial
+
+from dhpctl.clients.messages import Message, Refusal
+from dhpctl.config.origin import suggest
+from dhpctl.control.controller import Controller
+from dhpctl.errors import RunError
+from dhpctl.service.keeper import Keeper
+from dhpctl.service.session import Later, Session, with_target
+
+COMMANDS = ("status", "target", "freeze", "resume", "save", "rollback")
+
+
+class Commands:
+    """Answers `tell` with the status of the plants that it concerned."""
+
+    def __init__(self, keeper: Keeper, sessions: dict[bytes, Session]) -> None:
+        self._keeper, self._sessions = keeper, sessions
+
+    def obey(self, message: Message) -> Message:
+        """Carry out a command, for the named plant or for all."""
+        command, name = message.get("command"), message.get("plant")
+        if command not in COMMANDS:
+            raise Refusal("bad_command", f"`command` must be one of: {', '.join(COMMANDS)}.")
+        plants = self._chosen(name, one=command in ("target", "rollback"))
+        if command == "save":
+            raise self._saving(plants)
+        if command == "target":
+            [controller] = plants.values()
+            return with_target(controller, message.get("target"), partial(self._status, plants))
+        if command == "rollback" and not next(iter(plants.values())).roll_back():
+            raise Refusal("bad_command", "There is no earlier actor to roll back to.")
+        if command in ("freeze", "resume"):
+            for controller in [*plants.values(), *[self._keeper.controller] * (name is None)]:
+                controller.adapt = command == "resume"
+        return self._status(plants)
+
+    def _chosen(self, name: object, one: bool) -> dict[str, Controller]:
+        plants = dict(self._keeper.plants)
+        if isinstance(name, str) and name in plants:
+            return {name: plants[name]}
+        if name is None and (len(plants) == 1 or not one):
+            return plants
+        cause = "Name one plant." if name is None else "No plant has that name."
+        cure = suggest(name[:200] if isinstance(name, str) else "", list(plants)[:20])
+        raise Refusal("unknown_plant", f"{cause} {cure}")
+
+    def _saving(self, plants: dict[str, Controller]) -> Later:
+        keeper, faults = self._keeper, []
+        if not keeper.paths:
+            raise Refusal("not_saved", "The service has no `--checkpoint` or `--out` to save to.")
+        snapshot = keeper.snapshot()
+
+        def write() -> None:
+            try:
+                keeper.write(snapshot)
+            except RunError as error:
+                faults.append(str(error))
+
+        def finish() -> Message:
+            if faults:
+                raise Refusal("not_saved", faults[0])
+            return self._status(plants)
+
+        return Later(write, finish)
+
+    def _status(self, plants: dict[str, Controller]) -> Message:
+        sessions, status = {each.name: each for each in self._sessions.values()}, {}
+        for name, controller in plants.items():
+            session = sessions.get(name)
+            status[name] = {
+                "connected": session is not None,
+                "mode": controller.mode,
+                "learning": controller.adapt,
+                "target": controller.target,
+                "adaptation": controller.adaptation,
+            } | {key: getattr(session, key, 0) for key in Session.COUNTS}
+        return {"type": "status", "plants": status, "checkpoint": self._keeper.status()}
