@@ -1,18 +1,25 @@
-"""How well the controller follows a changed plant, for every seed: `make adaptation`."""
+"""How well the controller follows a changed plant, through the wire: `make adaptation`."""
 
 import json
 import subprocess
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from functools import partial
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import count, takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 import dhpctl
-from benchmarks.harness import DHPCTL, PLANTS
+from benchmarks.harness import DHPCTL, PLANTS, Service, memory, serving, tell
 from benchmarks.optimum import Task
 from benchmarks.quality import main
+from dhpctl.clients import Client
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import function_of
+from dhpctl.plant_sim.instruments import by_name
 from dhpctl.plant_sim.simulation import Episode, Simulation
 
 KNOCK = 0.1745
@@ -24,7 +31,7 @@ VARIANTS = {
     "estimate, noise": NOISE,
     "no estimate, noise": UNNAMED | NOISE,
 }
-FACTORS = (1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
+FACTORS = {"adaptive": (4, 6, 8, 10), "frozen": (1.25, 1.5, 2, 2.5)}
 HIDDEN = {
     "model.states": {
         name: {"range": [-size, size]}
@@ -35,13 +42,6 @@ HIDDEN = {
         "angle": {"range": [-0.5, 0.5], "weight": 10, "limits": [-1.2, 1.2]},
     },
     "plant.noise": {"position": 0.005, "angle": 0.005},
-}
-#: A fault for each of some plants that adaptation was not tuned on: (gain, offset) by action.
-FAULTS = {
-    "satellite": {"t1": (-1, 0)},
-    "rocket": {"thrust": (0.8, 0), "gimbal": (0.7, 0)},
-    "boost": {"duty": (1, -0.1)},
-    "four-tanks": {"left": (0.6, 0)},
 }
 
 
@@ -56,175 +56,254 @@ def longer_pole(factor: float) -> dict[str, object]:
     }
 
 
-def _run(
-    controller: dhpctl.Controller, source: object, overrides: dict[str, object]
-) -> list[Episode]:
-    return Simulation(Problem.of(dhpctl.load_scenario(source, overrides))).run(controller.reply)
+def _flags(settings: dict[str, object]) -> list[str]:
+    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
 
 
-def _trained(source: object, overrides: dict[str, object]) -> dhpctl.Controller:
-    controller = dhpctl.Controller(dhpctl.load_scenario(source, overrides))
-    controller.train()
-    return controller
+class Bench:
+    """A lockstep service, and simulated plants to run against it under any name."""
+
+    def __init__(self, source: object, settings: dict, service: Service, saved: Path) -> None:
+        self._source, self._settings, self.service, self._saved = source, settings, service, saved
+        self._names = (f"plant {number}" for number in count())
+
+    @classmethod
+    @contextmanager
+    def of(cls, source: object, settings: dict[str, object]) -> Iterator["Bench"]:
+        with TemporaryDirectory() as folder:
+            saved, flags = Path(folder) / "saved", _flags(settings | {"clock": "lockstep"})
+            with serving(source, *flags, "--checkpoint", saved) as service:
+                yield cls(source, settings, service, saved)
+
+    def client(self, name: str | None = None) -> Client:
+        """Connect a plant. One whose name begins with "frozen" does not learn."""
+        scenario, name = (
+            dhpctl.load_scenario(self._source, self._settings),
+            name or next(self._names),
+        )
+        signals = scenario.period, scenario.measured, list(scenario.actions)
+        client = Client(name, *signals, endpoint=self.service.endpoint).__enter__()
+        if name.startswith("frozen"):
+            tell(self.service.endpoint, "freeze", plant=name)
+        return client
+
+    def run(self, changes: dict[str, object], name: str | None = None) -> list[Episode]:
+        problem = Problem.of(dhpctl.load_scenario(self._source, self._settings | changes))
+        with self.client(name) as client:
+            return Simulation(problem).run(
+                lambda seen, aim, done, end: client.step(seen, target=aim, applied=done, end=end)[0]
+            )
+
+    def controller(self, name: str) -> dhpctl.Controller:
+        tell(self.service.endpoint, "save")
+        return dhpctl.Controller.load(self._saved, name)
 
 
-def _frozen(controller: dhpctl.Controller) -> dhpctl.Controller:
-    frozen = controller.fork()
-    frozen.adapt = False
-    return frozen
+def _failures(episodes: list[Episode]) -> int:
+    return sum(each.failed for each in episodes)
 
 
-def _shown(values: list[float]) -> str:
-    return f"median {np.median(values):.3g}, by seed {', '.join(f'{each:.3g}' for each in values)}"
+def _cost(episodes: list[Episode]) -> float:
+    return sum(each.cost for each in episodes)
 
 
-def _informed(overrides: dict[str, object]) -> tuple[Task, dhpctl.Controller]:
-    """Return the task of the pole made 2.5 times longer, and LQR designed for it."""
-    truth = {
-        "model.parameters": {"length": 1.25, "mass": 0.25},
-        "learner.method": "lqr",
-        "duration": 9,
-    }
-    problem = Problem.of(dhpctl.load_scenario("cartpole-pole", overrides | truth))
-    return Task(problem), dhpctl.Controller(problem)
+def _show(title: str, labels: tuple[str, ...], rows: Iterator[tuple]) -> None:
+    print(title)
+    for label, values in zip(labels, zip(*rows, strict=True), strict=True):
+        seeds = ", ".join(f"{each:.3g}" for each in values)
+        print(f"  {label}: median {np.median(values):.3g}, by seed {seeds}", flush=True)
 
 
-def _widest_angle(task: Task, controller: dhpctl.Controller) -> float:
-    for degrees in range(10, 60):
-        if task.follow(controller.act, np.array([0, 0, np.radians(degrees), 0])).cost == np.inf:
-            return degrees - 1
-    return 60
+@cache
+def _informed() -> tuple[Task, dhpctl.Controller, float]:
+    """Return the task of the longer pole, LQR designed for it, and the optimum of a knock."""
+    truth = {"model.parameters": {"length": 1.25, "mass": 0.25}, "learner.method": "lqr"}
+    problem = Problem.of(dhpctl.load_scenario("cartpole-pole", truth | {"duration": 9}))
+    task, lqr, start = Task(problem), dhpctl.Controller(problem), np.array([0, 0, KNOCK, 0])
+    return task, lqr, task.optimum(start, [task.follow(lqr.act, start)])
 
 
-def _pole(variant: dict[str, object], seed: int) -> tuple[int, float, float]:
-    settings = variant | longer_pole(2.5) | {"seed": seed}
-    controller, (task, lqr) = _trained("cartpole-pole", settings), _informed(settings)
-    episodes = _run(controller, "cartpole-pole", settings)
-    start = np.array([0, 0, KNOCK, 0])
+def _widest_angle(controller: dhpctl.Controller) -> float:
+    def holds(degrees: int) -> bool:
+        start = np.array([0, 0, np.radians(degrees), 0])
+        return _informed()[0].follow(controller.act, start).cost < np.inf
+
+    return max(takewhile(holds, range(10, 60)), default=0)
+
+
+def _pole(variant: dict[str, object], seed: int) -> tuple[float, ...]:
+    (_, lqr, best), settings = _informed(), variant | {"seed": seed}
     if "plant.noise" in variant:
-        best = _run(lqr, "cartpole-pole", settings)[1].cost
-    else:
-        best = task.optimum(start, [task.follow(lqr.act, start)])
-    failures = sum(each.failed for each in episodes)
-    return failures, 100 * (episodes[1].cost / best - 1), _widest_angle(task, controller)
+        noisy = Problem.of(dhpctl.load_scenario("cartpole-pole", settings | longer_pole(2.5)))
+        best = Simulation(noisy).run(lqr.reply)[1].cost
+    with Bench.of("cartpole-pole", settings) as bench:
+        episodes = bench.run(longer_pole(2.5), "pole")
+
+        def survives(kind: str, factor: float) -> bool:
+            return not _failures(
+                bench.run(longer_pole(factor) | {"duration": 9}, f"{kind} {factor}")
+            )
+
+        survived = [
+            max(takewhile(partial(survives, kind), factors), default=0)
+            for kind, factors in FACTORS.items()
+        ]
+        angle = _widest_angle(bench.controller("pole"))
+    return _failures(episodes), 100 * (episodes[1].cost / best - 1), angle, *survived
 
 
 def pole(pool: Executor, seeds: range) -> None:
     """The pole grows 2.5 times. Cost is against IPOPT, or with noise against its own LQR."""
-    print("LQR designed for the new pole recovers, in degrees:", _widest_angle(*_informed({})))
+    print("LQR designed for the new pole recovers, in degrees:", _widest_angle(_informed()[1]))
+    labels = "drops", "% more cost 5 s later", "degrees recovered 14 s later"
+    labels += tuple(f"largest factor survived, {kind}" for kind in FACTORS)
     for name, variant in VARIANTS.items():
-        drops, excess, angles = zip(*pool.map(partial(_pole, variant), seeds), strict=True)
-        print(f"{name}: drops {list(drops)}\n  % more cost 5 s later: {_shown(excess)}")
-        print(f"  degrees recovered 14 s later: {_shown(angles)}", flush=True)
+        _show(name, labels, pool.map(partial(_pole, variant), seeds))
 
 
-def _survived(variant: dict[str, object], seed: int) -> list[float]:
-    trained, survived = _trained("cartpole-pole", variant | {"seed": seed}), []
-    for copy in (trained.fork, partial(_frozen, trained)):
-        survived.append(1.0)
-        for factor in FACTORS:
-            settings = variant | longer_pole(factor) | {"seed": seed, "duration": 9}
-            if any(each.failed for each in _run(copy(), "cartpole-pole", settings)):
-                break
-            survived[-1] = factor
-    return survived
-
-
-def factors(pool: Executor, seeds: range) -> None:
-    """The largest growth of the pole that is survived, along with every smaller one."""
-    for name, variant in VARIANTS.items():
-        adaptive, frozen = zip(*pool.map(partial(_survived, variant), seeds), strict=True)
-        print(f"{name}\n  adaptive: {_shown(adaptive)}\n  frozen: {_shown(frozen)}", flush=True)
-
-
-def _in_real_time(variant: dict[str, object], seed: int) -> dict:
-    settings = variant | longer_pole(2.5) | {"seed": seed, "clock": "realtime", "duration": 12}
-    arguments = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
-    command = [*DHPCTL, "run", "cartpole-pole", "--json", *arguments]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+def _in_real_time(variant: dict[str, object], seed: int) -> tuple[int, int]:
+    settings = variant | longer_pole(2.5) | {"seed": seed, "clock": "realtime", "duration": 9}
+    command = [*DHPCTL, "run", "cartpole-pole", "--json", *_flags(settings)]
+    result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    return result["failures"], result["deadline_misses"]
 
 
 def realtime(pool: Executor, seeds: range) -> None:
-    """The same change through the wire, in real time."""
+    """The same change in real time."""
     for name, variant in list(VARIANTS.items())[:3]:
-        runs = list(pool.map(partial(_in_real_time, variant), seeds))
-        print(f"real time, {name}: drops {[each['failures'] for each in runs]}")
-        print(
-            f"  deadlines missed of 600: {[each['deadline_misses'] for each in runs]}", flush=True
-        )
+        rows = pool.map(partial(_in_real_time, variant), seeds)
+        _show(f"real time, {name}", ("drops", "deadlines missed of 450"), rows)
 
 
-def _unchanged(variant: dict[str, object], seed: int) -> tuple[int, float]:
-    starts = {"position": [-1, 1], "angle": [-0.2, 0.2]}
-    settings = variant | {"seed": seed, "duration": 100, "plant.episode": 10}
-    settings |= {"plant.events": [], "plant.start": starts}
-    trained = _trained("cartpole-pole", settings)
-    on, off = (_run(each, "cartpole-pole", settings) for each in (trained.fork(), _frozen(trained)))
-    return sum(each.failed for each in on), 100 * (
-        sum(e.cost for e in on) / sum(e.cost for e in off) - 1
-    )
+def _heavier(seed: int) -> tuple[float, ...]:
+    change = {"duration": 50, "plant.episode": 25, "plant.start": {"angle": 3.1}}
+    change["plant.events"] = [{"time": 10, "parameters": {"mass": 2}}]
+    with Bench.of("pendulum", {"seed": seed}) as bench:
+        adaptive, frozen = (bench.run(change, name)[1] for name in ("adaptive", "frozen"))
+    return np.degrees(2 * np.arcsin(abs(np.sin(adaptive.last[0] / 2)))), adaptive.cost / frozen.cost
+
+
+def pendulum(pool: Executor, seeds: range) -> None:
+    """A pendulum's mass doubles, and 15 s later it is put back at the bottom."""
+    labels = "degrees from upright at the end", "cost as a share of the frozen"
+    _show("heavier pendulum", labels, pool.map(_heavier, seeds))
+
+
+CALM = {"duration": 50, "plant.episode": 10, "plant.events": []}
+CALM["plant.start"] = {"position": [-1, 1], "angle": [-0.2, 0.2]}
+IMPERFECTIONS = {
+    "exact sensors": {},
+    "sensor noise": NOISE,
+    "process noise": {"plant.action_noise.force": 1.5},
+}
+
+
+def _unchanged(seed: int) -> list[float]:
+    figures = []
+    with Bench.of("cartpole-pole", CALM | {"seed": seed}) as bench:
+        for name, variant in IMPERFECTIONS.items():
+            on, off = (bench.run(variant, f"{kind} {name}") for kind in ("adaptive", "frozen"))
+            figures.append(100 * (_cost(on) / _cost(off) - 1))
+        bench.run({"plant.episode": 0.08}, "interrupted")
+        with bench.client("interrupted") as client:
+
+            def gappy(seen: list, aim: None, done: list | None, end: str | None) -> list | None:
+                if next(steps) % 7 == 3 and not end:
+                    return client.skip()
+                return client.step(seen, applied=done, end=end).action
+
+            steps = count()
+            Simulation(Problem.of(dhpctl.load_scenario("cartpole-pole", CALM))).run(gappy)
+        figures.append(100 * (_cost(bench.run({}, "interrupted")) / _cost(bench.run({})) - 1))
+    with Bench.of("cartpole-pole", CALM | HIDDEN | {"seed": seed}) as bench:
+        episodes = bench.run({})
+    return [*figures, _failures(episodes), max(abs(each.last[0]) for each in episodes)]
 
 
 def unchanged(pool: Executor, seeds: range) -> None:
-    """What leaving adaptation on costs when nothing changes."""
-    shaken = {"plant.action_noise.force": 1.5}
-    for name, variant in {
-        "sensor noise": NOISE,
-        "process noise": shaken,
-        "position and angle only": HIDDEN,
-    }.items():
-        drops, excess = zip(*pool.map(partial(_unchanged, variant), seeds), strict=True)
-        print(
-            f"unchanged, {name}: drops {sum(drops)}; % more than frozen: {_shown(excess)}",
-            flush=True,
-        )
+    """What adaptation costs when nothing changes, and the cart-pole from two noisy sensors."""
+    labels = tuple(f"% more than frozen, {name}" for name in IMPERFECTIONS)
+    labels += ("% more after resets every 4 steps, and gaps",)
+    labels += "drops from position and angle alone", "and metres from the target at the end"
+    _show("unchanged", labels, pool.map(_unchanged, seeds))
 
 
-def _faulty(name: str, seed: int) -> list[float]:
-    """Live with a fault for two episodes, then set three more beside the faulty plant's optimum."""
-    file, fault = PLANTS / "unseen" / f"{name}.yaml", FAULTS[name]
-    healthy = Problem.of(dhpctl.load_scenario(file, {"learner.method": "lqr"}))
-    scenario, (x, u, p) = healthy.scenario, healthy.model.function.sx_in()
-    gain, offset = np.transpose([fault.get(action, (1, 0)) for action in scenario.actions])
-    changed = healthy.model._replace(
-        function=function_of([x, u, p], healthy.model.function(x, gain * u + offset, p))
+LONGER = {"plant.parameters": {"length": 1.25, "mass": 0.25}, "plant.start": {}, "plant.events": []}
+
+
+def _rested(seed: int) -> tuple[float]:
+    there, back = (
+        LONGER | {"duration": 10, "plant.events": [{"time": 0, "target": {"position": place}}]}
+        for place in (1, 0)
     )
-    task = Task(Problem(scenario, changed, None))
-    event = {"time": scenario.duration / 2}
-    event |= {
-        key: {action: pair[i] for action, pair in fault.items()}
-        for i, key in enumerate(("actuator", "disturbance"))
-    }
-    settings = {
-        "seed": seed,
-        "plant.events": [event],
-        "plant.episode": scenario.duration,
-        "duration": 2 * scenario.duration,
-    }
-    trained = _trained(file, settings)
-    adaptive, frozen = trained.fork(), _frozen(trained)
-    _run(adaptive, file, settings)
-    costs = np.zeros(3)
-    for start in task.starts(3, seed):
-        paths = [(each.reset(), task.follow(each.step, start))[1] for each in (adaptive, frozen)]
-        optimum = task.optimum(
-            start, [paths[0] if paths[0].cost < np.inf else task.straight(start, 0.3)]
-        )
-        costs += [paths[0].cost, paths[1].cost, optimum] if optimum < np.inf else 0
-    return (100 * (costs[:2] / costs[2] - 1)).tolist()
+    with Bench.of("cartpole-pole", NOISE | {"seed": seed}) as bench:
+        runs = longer_pole(2.5), there, back, there, back, LONGER | {"duration": 2000}, there
+        costs = [_cost(bench.run(each, "plant")) for each in runs]
+    return (100 * (costs[6] / costs[3] - 1),)
+
+
+def rest(pool: Executor, seeds: range) -> None:
+    """A target step on the adapted pole, before and after 100,000 noisy steps at rest."""
+    _show("rest", ("% more cost after it",), pool.map(_rested, seeds))
+
+
+@cache
+def _changed(file: Path) -> tuple[Task, np.ndarray, np.ndarray, float]:
+    """Return the task after a plant's one event, the sensors' bias, starts and their optimum."""
+    scenario = dhpctl.load_scenario(file, {"learner.method": "lqr"})
+    [event], model = scenario.plant.events, Problem.of(scenario).model
+    x, u, p = model.function.sx_in()
+    gain = np.array([event.actuator.get(name, 1) for name in scenario.actions])
+    moved = model.function(x, gain * u + by_name(event.disturbance, scenario.actions), p)
+    model = model._replace(
+        function=function_of([x, u, p], moved), parameters=model.parameters | event.parameters
+    )
+    task = Task(Problem(scenario, model, None))
+    starts, lqr = task.starts(3, 2027), dhpctl.Controller(task.problem)
+    best = sum(task.optimum(s, [task.follow(lqr.act, s), task.straight(s, 0.3)]) for s in starts)
+    return task, by_name(event.bias, scenario.observations), starts, best
+
+
+def _faulty(file: Path, seed: int) -> list[float]:
+    task, bias, starts, best = _changed(file)
+    length, figures = task.problem.scenario.duration, []
+    with Bench.of(file, {"seed": seed}) as bench:
+        bench.run({"plant.episode": length, "duration": 2 * length}, "adaptive")
+        for name in ("adaptive", "frozen"):
+            cost = 0
+            for start in starts:
+                with bench.client(name) as client:
+                    cost += task.follow(lambda state: client.step(state + bias).action, start).cost
+            figures.append(100 * (cost / best - 1))
+    return figures
 
 
 def faults(pool: Executor, seeds: range) -> None:
-    """Other faults, on other plants."""
-    for name in FAULTS:
-        adaptive, frozen = zip(*pool.map(partial(_faulty, name), seeds), strict=True)
-        print(
-            f"{name}, % above the optimum\n"
-            f"  adaptive: {_shown(adaptive)}\n  frozen: {_shown(frozen)}",
-            flush=True,
-        )
+    """Live with a fault for an episode and a half, then set three beside the new optimum."""
+    for file in sorted((PLANTS / "changing").glob("*.yaml")):
+        labels = "% above the optimum, adaptive", "frozen"
+        _show(file.stem, labels, pool.map(partial(_faulty, file), seeds))
+
+
+def _sizes(settings: dict[str, object]) -> list[float]:
+    sizes = []
+    with Bench.of("cartpole-pole", NOISE | settings) as bench:
+        for tenth in range(10):
+            length = {"plant.parameters": {"length": (0.5, 0.8, 0.6)[tenth % 3]}}
+            bench.run(
+                CALM | length | {"duration": 2000, "plant.start": {"angle": [-0.1, 0.1]}}, "a"
+            )
+            sizes.append(memory(bench.service.process.pid))
+    return sizes
+
+
+def million(pool: Executor, seeds: range) -> None:
+    """The service's memory over a million steps, with the pole changed every 100,000."""
+    learned = {"model": "learned", "plant.source": "cartpole", "actions.force.safe": 0}
+    for name, sizes in zip(("given", "learned"), pool.map(_sizes, [{}, learned]), strict=True):
+        print(f"MB after each 100,000 steps, {name}:", ", ".join(f"{each:.1f}" for each in sizes))
 
 
 if __name__ == "__main__":
-    parts = (pole, factors, unchanged, faults, realtime)
-    main({part.__name__: part for part in parts}, optional="realtime")
+    parts = (pole, pendulum, unchanged, rest, faults, million, realtime)
+    main({part.__name__: part for part in parts})

@@ -5,10 +5,12 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from threading import Lock, Thread
+from threading import Lock
 from typing import Any
 
+from dhpctl.adaptation.jobs import SAVES, Job
 from dhpctl.arrays import Learned
 from dhpctl.control import checkpoint
 from dhpctl.control.checkpoint import Checkpoint
@@ -35,7 +37,7 @@ class Keeper:
         self.controller, self.plants, self.paths = controller, plants, paths
         self._interval, self._due = interval, time.monotonic() + interval
         self._copies: dict[str, Learned] | None = None
-        self._writer: Thread | None = None
+        self._writer: Job[None] | None = None
         self._writing, self._fault = Lock(), ""
         self._taken = self._saved = 0.0
         self._base = controller.snapshot({})  # the controller itself never acts
@@ -78,7 +80,7 @@ class Keeper:
         """Copy a few plants if a save is due, and once all are copied write in the background."""
         now = time.monotonic()
         if self._copies is None:
-            if not self.paths or now < self._due or (self._writer and self._writer.is_alive()):
+            if not self.paths or now < self._due or (self._writer and not self._writer.done):
                 return
             self._copies, self._taken, self._due = {}, now, now + self._interval
         for name in list(self.plants)[len(self._copies) :]:
@@ -86,8 +88,7 @@ class Keeper:
             if time.monotonic() > now + SLICE and len(self._copies) < len(self.plants):
                 return
         snapshot, self._copies = (self._taken, self._base._replace(plants=self._copies)), None
-        self._writer = Thread(target=self.try_write, args=[snapshot])
-        self._writer.start()
+        self._writer = Job(partial(self.try_write, snapshot), background=True, queue=SAVES)
 
     def status(self) -> dict[str, Any]:
         """Return the age in seconds of what is saved, and why saving fails, if it does."""

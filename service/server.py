@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from dhpctl.adaptation.jobs import Job
+from dhpctl.adaptation.jobs import CHORES, Job
 from dhpctl.clients.messages import Message
 from dhpctl.service.desk import Desk
 from dhpctl.service.gate import TICK, Gate
@@ -55,7 +55,7 @@ class Server:
         try:
             self._gate.send(request, self.desk.reply(request, finish))
         except Later as later:
-            job = Job(later.work, background=self._realtime)
+            job = Job(later.work, self._realtime, CHORES)
             self._parked[request.identity] = job, request, later.finish
 
     def _take_turns(self) -> None:

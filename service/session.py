@@ -114,7 +114,7 @@ class Session:
             controller.skip(int(seq - self._seq - 1))
         self._seq, self._episode = seq, episode
         self.answered += 1
-        action = controller.step(observation, None, applied, end).tolist()
+        action = controller.reply(observation, None, applied, end)
         if self._action_from:
             action = _ordered(action, self._action_from)
         return {"type": "action", "seq": seq, "action": action, "mode": controller.mode}

@@ -58,7 +58,7 @@ def test_checkpoints_of_released_formats_give_the_actions_they_gave(path):
 def test_a_checkpoint_holds_only_plain_arrays(saved):
     with np.load(saved[1], allow_pickle=False) as archive:
         assert json.loads(archive["header"].item())["format"] == 2
-        assert {archive[name].dtype.kind for name in archive.files} <= set("Ufi")
+        assert {archive[name].dtype.kind for name in archive.files} <= set("Ufib")
 
 
 def rewrite(path, **changes):
@@ -139,3 +139,21 @@ def test_a_stopped_service_saves_each_plant_and_resumes_it(tmp_path):
     )
     with serving("cartpole-dhp", "--checkpoint", path) as service:
         assert actions(service.endpoint, "short", 35) == unbroken[25:]
+
+
+@pytest.mark.parametrize("first", [130, 450])
+def test_training_goes_on_exactly_with_its_optimisers_and_random_state(mass, tmp_path, first):
+    controller = dhpctl.Controller(mass())
+    controller.train(first)
+    controller.save(tmp_path / "saved")
+    dhpctl.Controller.load(tmp_path / "saved").save(tmp_path / "saved")
+    loaded = dhpctl.Controller.load(tmp_path / "saved")
+    assert loaded.train(100).updates == controller.train(100).updates
+    ours, theirs = (each.snapshot({}).learned for each in (controller, loaded))
+    assert all((ours[key] == theirs[key]).all() for key in ("actor", "trainer.actor"))
+
+
+def test_a_plant_keeps_its_own_target_when_it_takes_on_anothers_actor(saved, mass):
+    other = dhpctl.Controller(mass())
+    saved[0].learn_from(other)
+    assert saved[0].act([0.25, 0]) == [0]

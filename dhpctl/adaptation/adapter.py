@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 
-from dhpctl.adaptation.anchor import Design
+from dhpctl.adaptation import jobs
 from dhpctl.adaptation.estimation import Estimation
 from dhpctl.adaptation.jobs import Job, check_wanted
 from dhpctl.adaptation.lateness import better_lateness, recent_lines
 from dhpctl.adaptation.observer import AFTER_GAP, CHANGED, KEPT, MOVED, Observer
-from dhpctl.adaptation.pilot import Pilot
+from dhpctl.adaptation.pilot import Aim, Pilot
 from dhpctl.adaptation.worker import WORKER
-from dhpctl.arrays import Learned, Numbered, section, unpacked
+from dhpctl.arrays import Array, Learned, Numbered, section, unpacked
 from dhpctl.dynamics.steady import Steady
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import Local
@@ -80,10 +80,11 @@ class Adapter:
     ) -> None:
         self._estimation, self._observer, self._pilot = estimation, observer, pilot
         self._background, self._nominal = background, estimation.problem.steady
-        self._designing: Job[Design] | None = None
-        self._training: Job[Actor] | None = None
+        self._designing: Job[tuple[Array, Aim]] | None = None
+        self._training: Job[Actor | None] | None = None
         self._looking: Job[int | None] | None = None
         self._previous: Actor | None = None
+        self._started = 0.0  # the latest training
         self._aimed = self._nominal.target  # what the latest design was started for
         at, size = observer.anchor.at, len(self._nominal.point)
         self._target = observer.filter.constants[:, at - len(self._aimed) : at]
@@ -199,19 +200,22 @@ class Adapter:
         parameters = self._observer.designed[:] = self._observer.parameters.copy()
         self._aimed, self.schedule.design_owed = self._nominal.target, 0
         self._designing = Job(
-            partial(self._estimation.anchoring.design, self._nominal, parameters), background
+            partial(self._designed, self._nominal, parameters), background, jobs.DESIGNS
         )
+
+    def _designed(self, nominal: Steady, parameters: Array) -> tuple[Array, Aim]:
+        local, newton = self._estimation.anchoring.design(nominal, parameters)
+        return newton, self._pilot.prepared(local)
 
     def _finish_design(self) -> None:
         if self._designing and self._designing.done:
             if design := self._designing.result:
-                before, steady = self._pilot.local, design.local.settings.steady
-                if (steady.target != before.settings.steady.target).any():
-                    change = np.linalg.norm(design.local.gain - before.gain)
+                before, (self._observer.anchor.newton[:], aim) = self._pilot.local, design
+                if (aim.local.settings.steady.target != before.settings.steady.target).any():
+                    change = np.linalg.norm(aim.local.gain - before.gain)
                     alike = change < 0.01 * np.linalg.norm(before.gain)
                     self.schedule.near = min(2 * self.schedule.near, 0.5) if alike else NEAR
-                self._observer.anchor.newton[:] = design.newton
-                self._use(partial(self._pilot.aim, design.local))
+                self._use(partial(self._pilot.aim, aim))
             self._designing = None
 
     def _use(self, change: Callable[[], None]) -> None:
@@ -230,7 +234,7 @@ class Adapter:
         since, lateness = int(self._now - schedule.changed_at), int(observer.lateness[0])
         arguments = recent_lines(observer), since, lateness, observer.parameters.copy()
         work = partial(better_lateness, self._estimation, self._pilot.policy, *arguments)
-        self._looking, self.busy = Job(work, self._background), True
+        self._looking, self.busy = Job(work, self._background, jobs.CHORES), True
 
     def _finish_looking(self, lateness: int | None) -> int:
         observer, self._looking = self._observer, None
@@ -245,22 +249,22 @@ class Adapter:
         return MOVED
 
     def _start_training(self) -> None:
-        pilot, schedule, now = self._pilot, self.schedule, self._now
-        schedule.training_due, parameters = np.inf, pilot.local.settings.steady.parameters
-        if (
-            pilot.stale
-            or self._estimation.difference(parameters, pilot.actor.parameters) > MATERIAL
-        ):
-            soon = now < schedule.trained_at + 3 * schedule.spacing
-            schedule.spacing, schedule.trained_at = 2 * schedule.spacing if soon else SPACING, now
-            work = partial(
-                WORKER.call, retrained, self._estimation.graph, pilot.local, pilot.copy()
-            )
-            self._training = Job(work, self._background)
+        pilot, self.schedule.training_due, self._started = self._pilot, np.inf, self._now
+        work = partial(self._trained, pilot.local, pilot.copy(), pilot.stale)
+        self._training = Job(work, self._background, jobs.TRAININGS)
+
+    def _trained(self, local: Local, live: Actor, stale: bool) -> Actor | None:
+        estimation, parameters = self._estimation, local.settings.steady.parameters
+        if stale or estimation.difference(parameters, live.parameters) > MATERIAL:
+            return WORKER.call(retrained, estimation.graph, local, live)
+        return None
 
     def _finish_training(self, actor: Actor | None) -> None:
-        self._training = None
+        schedule, self._training = self.schedule, None
         if actor:
+            soon = self._started < schedule.trained_at + 3 * schedule.spacing
+            schedule.spacing = 2 * schedule.spacing if soon else SPACING
+            schedule.trained_at = self._started
             _log.info("An actor for the corrected model is live.")
             self.schedule.retrainings += 1
             self._previous, self.schedule.swapped_at = self._pilot.copy(), self._now

@@ -3,12 +3,21 @@
 import logging
 import threading
 from collections.abc import Callable
-from functools import cache
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import cache, partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from dhpctl.adaptation.priority import polite, set_slice
+
 Result = TypeVar("Result")
+
+#: Each kind of job has its own queue, so that none waits behind a slower kind. More threads would
+#: only keep the replies from the interpreter.
+DESIGNS, CHORES, TRAININGS, SAVES = (
+    ThreadPoolExecutor(count, initializer=partial(set_slice, 0.003)) for count in (1, 2, 1, 1)
+)
 
 
 class Abandoned(Exception):
@@ -17,28 +26,36 @@ class Abandoned(Exception):
 
 def check_wanted(*_: object) -> None:
     """End a long job if the program is waiting to exit."""
-    if not threading.main_thread().is_alive():
+    if _ending.is_set():
         raise Abandoned
+
+
+_ending = threading.Event()
+threading._register_atexit(_ending.set)  # type: ignore[attr-defined]  # `atexit` comes too late
 
 
 @cache
 def _warn_once(cause: str) -> None:
-    logging.getLogger("dhpctl").warning("Could not design for a corrected model (%s).", cause)
+    logging.getLogger("dhpctl").warning("Some learning failed (%s). Control goes on.", cause)
 
 
 class Job(Generic[Result]):
-    """Runs `work`. Once `done`, `result` is its result, or None if it failed."""
+    """Runs `work`, from a `queue` if in the `background`.
 
-    def __init__(self, work: Callable[[], Result], background: bool) -> None:
+    Once `done`, `result` is its result, or None if it failed.
+    """
+
+    def __init__(self, work: Callable[[], Result], background: bool, queue: Executor) -> None:
         self.done = False
         self.result: Result | None = None
         if background:
-            threading.Thread(target=self._run, args=[work]).start()
+            queue.submit(polite()(self._run), work)
         else:
             self._run(work)
 
     def _run(self, work: Callable[[], Result]) -> None:
         try:
+            check_wanted()
             with np.errstate(all="ignore"):
                 self.result = work()
         except Abandoned:

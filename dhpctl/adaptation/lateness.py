@@ -1,5 +1,7 @@
 """Finding a delay that the scenario does not declare, by filtering the last periods under each."""
 
+from functools import cache, partial
+
 import numpy as np
 
 from dhpctl.adaptation import kalman
@@ -12,6 +14,8 @@ from dhpctl.native.pinning import pin
 
 #: The fewest periods that can show a delay, after those in which the filter finds its feet.
 LEAST, SKIPPED = 6, 3
+#: The most that are used, and the delays that are tried first.
+MOST, COARSE = 32, (0, 2, 5, 9, 14, 19)
 #: Another delay must leave at most this share of the squared error in some observation, and
 #: far less unless what it leaves is like noise.
 CLEAR = 0.2
@@ -36,17 +40,26 @@ def better_lateness(
         return None
     shifts = range(-min(lateness, longest), longest + 1)
     end = len(lines) + shifts[0]
-    first = max(longest, min(len(lines) - since, end - LEAST) - SKIPPED)
+    first = max(longest, min(len(lines) - min(since, MOST), end - LEAST) - SKIPPED)
     trial = _Trial(estimation, policy, lines, range(first, end))
-    written = np.array([trial.innovations(shift, estimation.problem.values) for shift in shifts])
-    sizes = np.mean(written**2, axis=1) + trial.floor
-    best = int(np.argmin(np.log(sizes).sum(axis=1)))
-    present = written[-shifts[0]].var(axis=0), np.mean(trial.innovations(0, theta) ** 2, axis=0)
-    ratios = sizes[best] / (np.minimum(*present) + trial.floor)
-    errors = written[best, :, np.argmin(ratios)]
+    written = cache(partial(trial.innovations, parameters=estimation.problem.values))
+    present = written(0).var(axis=0), np.mean(trial.innovations(0, theta) ** 2, axis=0)
+
+    def ratios_at(shift: int) -> Array:
+        size = np.mean(written(shift) ** 2, axis=0) + trial.floor
+        return np.asarray(size / (np.minimum(*present) + trial.floor))
+
+    def misfit(shift: int) -> float:
+        return float(np.log(ratios_at(shift)).sum())
+
+    best = min((each for each in shifts if abs(each) in COARSE), key=misfit)
+    while (better := min({best - 1, best, best + 1} & set(shifts), key=misfit)) != best:
+        best = better
+    ratios = ratios_at(best)
+    errors = written(best)[:, np.argmin(ratios)]
     white = errors[1:] @ errors[:-1] < 0.3 * errors @ errors and len(errors) > 2 * LEAST
     clear = CLEAR if white else CLEAR**3
-    return lateness + shifts[best] if max(ratios.min(), ratios.prod()) < clear else None
+    return lateness + best if max(ratios.min(), ratios.prod()) < clear else None
 
 
 class _Trial:
@@ -56,15 +69,16 @@ class _Trial:
         rollout = policy.rollout._replace(constants=policy.rollout.constants.copy())
         own = (each.copy() for each in (policy.observation, policy.issued, 0 * policy.lateness))
         self._observer = estimation.observer(Policy(rollout, policy.conversions, *own))  # type: ignore[arg-type]
-        self._lines, self._rows = lines, rows
+        self._lines, self._rows, self._pinned = lines, rows, pin(self._observer)
+        self._step = bind(observe, self._pinned, True)
         self.floor = kalman.SLACK * self._observer.filter.wander[: len(policy.observation)].min()
 
     def innovations(self, shift: int, parameters: Array) -> Array:
         """Return each period's errors, were actions felt `shift` periods later."""
         o, f = self._observer, self._observer.filter
         f.constants[:, : len(parameters)], o.follows[0] = parameters, NEW_EPISODE
-        pinned, count = pin(o), len(o.measured)
-        step, innovations = bind(observe, pinned, True), []
+        pinned, count = self._pinned, len(o.measured)
+        step, innovations = self._step, []
         for row in self._rows:
             o.measured[:] = self._lines[row, :count]
             o.issued[MAX_DELAY] = self._lines[row - shift, count:]

@@ -1,7 +1,10 @@
 """The live policy, and what it is flying with: an actor, and the design at the steady state."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from dhpctl.arrays import Array
 from dhpctl.dynamics import riccati
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import Local
@@ -12,6 +15,15 @@ from dhpctl.learning.training import Actor
 LINEAR = 1e60
 #: A network is set aside once the gain that it was trained beside costs this many times the best.
 STALE = 1.25
+
+
+class Aim(NamedTuple):
+    """A design, whether the live network is unfit for it, and the policy's constants."""
+
+    local: Local
+    stale: bool
+    constants: Array
+    installs: int  # how many actors had been installed when this was worked out
 
 
 class Pilot:
@@ -27,24 +39,34 @@ class Pilot:
             steady.parameters.copy(),
             local.gain.copy(),
         )
+        self._installs = 0
         self.aim(local)
 
-    def aim(self, local: Local) -> None:
-        """Act about another steady state or model. A network for quite another plant does harm."""
-        self.local, self.stale = local, False
-        if not np.array_equal(local.settings.steady.parameters, self.actor.parameters):
-            costs = riccati.cost_of(local.linear, np.array([self.actor.gain, local.gain]), 1 - 1e-6)
+    def prepared(self, local: Local) -> Aim:
+        """Work out all that `aim` needs. A network for quite another plant does harm."""
+        actor, stale, installs = self.actor, False, self._installs
+        if not np.array_equal(local.settings.steady.parameters, actor.parameters):
+            costs = riccati.cost_of(local.linear, np.array([actor.gain, local.gain]), 1 - 1e-6)
             old, new = np.trace(costs, axis1=1, axis2=2)
-            self.stale = bool(not old <= STALE * new and np.isfinite(new) and local.gain.any())
-        gate = LINEAR if self.stale and self.actor.gate else self.actor.gate.item()
-        self.policy.rollout.constants[:] = self._graph.constants(local.settings._replace(gate=gate))
-        if gate:
-            self.policy.rollout.actor.law[:] = local.gain
+            stale = bool(not old <= STALE * new and np.isfinite(new) and local.gain.any())
+        gate = LINEAR if stale and actor.gate else actor.gate.item()
+        return Aim(
+            local, stale, self._graph.constants(local.settings._replace(gate=gate)), installs
+        )
+
+    def aim(self, aim: Local | Aim) -> None:
+        """Act about another steady state or model."""
+        if isinstance(aim, Local) or aim.installs != self._installs:
+            aim = self.prepared(aim if isinstance(aim, Local) else aim.local)
+        self.local, self.stale, self.policy.rollout.constants[:] = aim[:3]
+        if self.actor.gate:
+            self.policy.rollout.actor.law[:] = aim.local.gain
 
     def install(self, actor: Actor) -> None:
         """Swap in another actor, whole."""
         for live, new in zip(self.actor, actor, strict=True):
             np.copyto(live, new)  # type: ignore[arg-type]
+        self._installs += 1
         self.aim(self.local)
 
     def copy(self) -> Actor:

@@ -16,17 +16,16 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from dhpctl.adaptation.jobs import Abandoned
+from dhpctl.adaptation.priority import Priority, lower
 
 Result = TypeVar("Result")
 
-NICENESS = 10
-
 
 class Worker:
-    """Does one piece of work at a time: in this process, unless it is `apart`."""
+    """Does one piece of work at a time: in this process, unless `Priority.apart`."""
 
     def __init__(self) -> None:
-        self.apart, self._stopped = False, False
+        self._stopped = False
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -35,7 +34,7 @@ class Worker:
         with self._lock:
             if self._stopped:
                 raise Abandoned
-            if not self.apart:
+            if not Priority.apart:
                 return work(*arguments)
             try:
                 result = self._ask(work, arguments)
@@ -57,7 +56,7 @@ class Worker:
         if self._process is None:
             command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
             self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe)
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, min(os.nice(0) + NICENESS, 19))
+            lower(self._process.pid)
         process = self._process
         assert process.stdin and process.stdout
         try:

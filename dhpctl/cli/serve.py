@@ -3,13 +3,13 @@
 import gc
 import logging
 import queue
-import sys
 import threading
 from contextlib import suppress
 from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
 from typing import NamedTuple
 
+from dhpctl.adaptation.priority import favour_replies
 from dhpctl.adaptation.worker import WORKER
 from dhpctl.cli import files, lifeline
 from dhpctl.cli.display import print_json, progress, tell
@@ -49,13 +49,13 @@ def serve(scenario: Scenario, options: Options) -> None:
             files.keep_scenario(out, problem)
             paths.append(out / files.CHECKPOINT)
         keeper = Keeper(*_prepare(problem, checkpoint), paths, save_every)
+        if problem.scenario.clock == "realtime":
+            favour_replies(scenario.period)
         with opened(endpoint, keys, scenario) as gate:
             server = Server(gate, keeper)
             lifeline.on_signals(server.stop)
             log = _start_logging(server, logging.WARNING if child else logging.INFO)
             keeper.try_write(keeper.snapshot())
-            WORKER.apart = problem.scenario.clock == "realtime"
-            sys.setswitchinterval(2e-5)  # how long a reply may wait for another thread
             gc.freeze()  # a full collection with numba loaded pauses for 70 ms
             if child:
                 print_json(

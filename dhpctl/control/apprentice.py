@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from dhpctl.adaptation.adapter import PROBATION
-from dhpctl.adaptation.jobs import Job
+from dhpctl.adaptation.jobs import TRAININGS, Job
 from dhpctl.adaptation.observer import NEXT
 from dhpctl.arrays import Array, Learned, Numbered, Numbers, section, unpacked, within
 from dhpctl.control.issued import Issued
-from dhpctl.control.loop import Progress, not_finite, receive
+from dhpctl.control.loop import Progress, not_finite, receiver
 from dhpctl.control.study import Course, Lesson
 from dhpctl.identification.equations import state_units
 from dhpctl.identification.exploration import Exploration
@@ -56,6 +56,7 @@ class Apprentice:
         self.trainable = self.problem.learner.method == "vgl"
         self._background = self.problem.scenario.clock == "realtime"
         self.journal, self._measured = Journal(frame), np.zeros(len(frame.scale))
+        self._receive = receiver(self.problem.scenario, self._measured)
         self.exploration = Exploration(course.explorer, frame, self.journal, self._background)
         self._diary, self._passed = Diary(), np.zeros(0, dtype=np.int64)
         self._diary.due = course.periods
@@ -77,7 +78,7 @@ class Apprentice:
     ) -> None:
         """Issue this period's action."""
         measured, journal, issued = self._measured, self.journal, self.issued
-        receive(self.problem.scenario, observation, measured)
+        self._receive(observation)
         tame = (np.abs(measured) <= self.problem.credible).all()
         if not tame and not np.isfinite(measured).all():
             raise not_finite(observation)
@@ -209,7 +210,7 @@ class Apprentice:
             else:
                 diary.patience = max(0.99 * diary.patience, REVIEW)
                 return
-            self._studying = Job(work, self._background)
+            self._studying = Job(work, self._background, TRAININGS)
         if self._studying.done:
             lesson, self._studying = self._studying.result, None
             if lesson:

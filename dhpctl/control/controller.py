@@ -1,9 +1,9 @@
 """The controller: an observation in, an action out. The service only adds sockets and time."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from dhpctl.control.study import Course
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError, RunError
 from dhpctl.learning.report import Training
+
+Action = TypeVar("Action")
 
 
 def _new_loop(problem: Problem) -> Loop | Apprentice:
@@ -51,6 +53,7 @@ class Controller:
         #: What the plant should apply with no controller: a number or "hold" for each action.
         self.safe = problem.safe_action()
         self._guard = scenario.baseline and Guard(problem, scenario.baseline, loop.issued.rows[-2])
+        self._listed: Callable[[], list[float]] = cast(Any, loop.issued.latest.data).tolist
         self._aimed, self._guarding = loop.nominal, False
 
     def act(self, observation: Numbers) -> Array:
@@ -73,20 +76,36 @@ class Controller:
         the last period, if that was not the scheduled action. An `end`, "failed" or "timeout",
         makes the next observation begin a new episode.
         """
+        return self._stepped(self._issued.latest.copy, observation, target, applied, end)
+
+    def reply(
+        self,
+        observation: Numbers,
+        target: Mapping[str, float] | None = None,
+        applied: Numbers | None = None,
+        end: str | None = None,
+    ) -> list[float]:
+        """Return `step`'s action as a list, which is what a plant is sent."""
+        return self._stepped(self._listed, observation, target, applied, end)
+
+    def _stepped(
+        self,
+        read: Callable[[], Action],
+        observation: Numbers,
+        target: Mapping[str, float] | None,
+        applied: Numbers | None,
+        end: str | None,
+    ) -> Action:
         done = None if applied is None else self._issued.checked(applied)
         self.loop.step(observation, target, done, self.adapt)
         if self._guard:
             self._watch(self._guard, observation)
-        action = self._issued.latest.copy()
+        action = read()
         if end:
             if end == "failed" and self.adapt:
                 self.loop.failed()
             self.reset()
         return action
-
-    def reply(self, *state: Any) -> list[float]:
-        """Return `step`'s action as a list, which is what a plant is sent."""
-        return self.step(*state).tolist()  # type: ignore[no-any-return]
 
     @property
     def mode(self) -> str:
@@ -206,7 +225,9 @@ class Controller:
 
     def learn_from(self, other: "Controller") -> None:
         """Take over what another controller of this problem has learned, but not its targets."""
-        self._recall(other.training, other.remembered() | {"target": self.loop.nominal.target})
+        learned = other.remembered() | {"target": self.loop.nominal.target}
+        learned.pop("schedule", None)  # it belongs with the other's targets
+        self._recall(other.training, learned)
 
     def _watch(self, guard: Guard, observation: Numbers) -> None:
         """Let the baseline drive if it should. Exploring adds its steps to the baseline."""

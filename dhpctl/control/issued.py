@@ -1,5 +1,7 @@
 """An episode's latest actions: those that have acted, and those still on their way."""
 
+import math
+
 import numpy as np
 
 from dhpctl.arrays import Array, Numbers
@@ -34,7 +36,7 @@ class Issued:
         """Return what a plant says that its actuator did. Raises `InputError` if it is unusable."""
         try:
             values = np.asarray(applied, dtype=float)
-            if values.shape == self.idle.shape and np.isfinite(values).all():
+            if values.shape == self.idle.shape and math.isfinite(sum(values.tolist())):
                 return values
         except (TypeError, ValueError):
             pass

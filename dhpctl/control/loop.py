@@ -1,5 +1,6 @@
 """One plant's control loop on a model: what happens each period, and all that it has learned."""
 
+import struct
 from collections.abc import Callable, Mapping
 
 import casadi as ca
@@ -29,15 +30,23 @@ GATES = {"vgl": GATE, "dhp": 0.0, "lqr": LINEAR}
 Progress = Callable[[int, int], None]
 
 
-def receive(scenario: Scenario, observation: Numbers, measured: Array) -> None:
-    """Copy an observation into `measured`. Raises `InputError` if it does not fit."""
-    try:
-        if len(observation) == len(measured):
-            measured[:] = observation
-            return
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"an observation is a number for each of: {', '.join(scenario.measured)}.")
+def receiver(scenario: Scenario, measured: Array) -> Callable[[Numbers], None]:
+    """Return what copies an observation into `measured`, or raises `InputError`."""
+    count, memory = len(measured), measured.data
+    pack = struct.Struct(f"{count}d").pack_into
+
+    def receive(observation: Numbers) -> None:
+        try:
+            if type(observation) is list:  # NumPy is slow to look one over
+                return pack(memory, 0, *observation)
+            if len(observation) == count:
+                measured[:] = observation
+                return None
+        except (TypeError, ValueError, struct.error):
+            pass
+        raise InputError(f"an observation is a number for each of: {', '.join(scenario.measured)}.")
+
+    return receive
 
 
 def not_finite(observation: Numbers) -> InputError:
@@ -87,6 +96,7 @@ class Loop:
             self._learned |= observer.lasting()
             if problem.indirect:
                 self._aim()
+        self._receive = receiver(problem.scenario, self._measured)
 
     @property
     def parameters(self) -> Array:
@@ -101,7 +111,7 @@ class Loop:
         learn: bool,
     ) -> None:
         """Issue this period's action."""
-        receive(self.problem.scenario, observation, self._measured)
+        self._receive(observation)
         correcting = learn and self.trainable
         if target is not None or applied is not None:
             if not np.isfinite(self._measured).all():

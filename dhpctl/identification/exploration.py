@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhpctl.adaptation.jobs import Job
+from dhpctl.adaptation.jobs import CHORES, Job
 from dhpctl.arrays import Array, Learned, Numbered, section, unpacked
 from dhpctl.identification.explorer import FIRST, GROWTH, Explorer, Law
 from dhpctl.identification.fit import Fit
@@ -99,7 +99,9 @@ class Exploration:
         nerve = self.nerve
         if nerve.periods >= nerve.fit_due and not self._fitting:
             nerve.fit_due = nerve.periods * REFIT
-            self._fitting = Job(partial(self._fitted, self._journal.samples()), self._background)
+            self._fitting = Job(
+                partial(self._fitted, self._journal.samples()), self._background, CHORES
+            )
         if self._fitting and self._fitting.done:
             self.rough, self._fitting = self._fitting.result or self.rough, None
 

@@ -1,0 +1,52 @@
+"""Plants on which adaptation is judged, and was never tuned."""
+
+import numpy as np
+
+
+def link(x, u, p):
+    """A loaded arm, turned by a motor through a springy joint."""
+    arm, arm_rate, motor, motor_rate = x
+    twist = 25 * (motor - arm) + 0.2 * (motor_rate - arm_rate)
+    inertia, weight = 0.1 + 0.25 * p["load"], 9.81 * (0.2 + 0.5 * p["load"])
+    return [
+        arm_rate,
+        (twist - weight * np.sin(arm)) / inertia,
+        motor_rate,
+        (u[0] - twist - 0.3 * motor_rate) / 0.15,
+    ]
+
+
+def ship(x, u, p):
+    """A directionally unstable ship keeping to a line, with a slow rudder."""
+    _, heading, turn, rudder = x
+    return [
+        7 * np.sin(heading),
+        turn,
+        (0.12 * rudder + 0.3 * turn - 900 * turn**3) / 18,
+        (u[0] - rudder) / 2.5,
+    ]
+
+
+def mixer(x, u, p):
+    """Hot and cold water run into a tank that drains through an opening."""
+    level, warmth = x
+    inflow = u[0] + u[1]
+    return [
+        (inflow - p["opening"] * np.sqrt(level)) / 400,
+        (u[0] * (70 - warmth) + u[1] * (12 - warmth)) / (400 * level),
+    ]
+
+
+def scooter(x, u, p):
+    """A body that balances on two driven wheels."""
+    _, speed, lean, lean_rate = x
+    mass, coupling, inertia = 14, 3.6 * np.cos(lean), 1.7
+    forward = u[0] / 0.12 + 3.6 * lean_rate**2 * np.sin(lean) - 0.8 * speed
+    turning = 3.6 * 9.81 * np.sin(lean) - u[0]
+    determinant = mass * inertia - coupling**2
+    return [
+        speed,
+        (inertia * forward - coupling * turning) / determinant,
+        lean_rate,
+        (mass * turning - coupling * forward) / determinant,
+    ]
