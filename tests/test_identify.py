@@ -111,7 +111,7 @@ def test_no_pair_spans_a_gap_a_blank_cell_or_a_reset(read):
         ("place;speed;push\n1,500;2;1\n1;2;3\n", "a decimal or a thousands comma"),
         (as_text(ROWS, stamp=lambda t: at(t, "%H:%M:%S")), "too coarse"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        ("place,speed,push\n", "log.csv"),
+        ("place,speed,push\n", "no rows"),
     ],
     ids=range(10),
 )
@@ -128,7 +128,9 @@ def identify(folder, rows, *settings):
 
 def test_a_service_starts_from_the_fit_with_no_exploring(tmp_path):
     settings = "--set=model=learned", "--set=actions.push.safe=0"
-    result = json.loads(identify(tmp_path, logged(), *settings).stdout)
+    rows = logged()
+    rows[100][1], rows[200][3] = -9999, 1e300  # as loggers mark a lost reading
+    result = json.loads(identify(tmp_path, rows, *settings).stdout)
     assert result["error"]["speed"] < 1e-6 < 1e-3 < result["change"]["speed"]
     with (
         serving(tmp_path / "plant.yaml", "--checkpoint", tmp_path / "out", *settings) as service,

@@ -106,6 +106,7 @@ class Apprentice:
         """Note that the episode ends in a failure. A model on probation gives way."""
         if not self.live:
             self.exploration.failed()
+            self.journal.run = 0
         elif self._previous and self._diary.periods < self._diary.swapped_at + PROBATION:
             _log.info("The new model failed on the plant, and was rolled back.")
             self.roll_back()
@@ -122,15 +123,20 @@ class Apprentice:
 
     def interrupt(self, new_episode: bool) -> None:
         """Note that the next observation does not follow from the last."""
-        self.journal.run = 0
+        frame, journal = self._course.frame, self.journal
         if self.live:
             self.live.loop.interrupt(new_episode)
+        elif (
+            new_episode and journal.run and abs(frame.apart(self._measured, frame.centre)).max() > 1
+        ):
+            self.exploration.failed()  # a reset from outside the ranges says as much
+        journal.run = 0
 
     def retarget(self, target: Mapping[str, float], soon: bool = False) -> None:
         """Change targets by name."""
         self.nominal = self.problem.retarget(self.nominal, target)
         if self.live:
-            self.live.loop.retarget(target, soon)
+            self.live.loop.retarget(target, soon=True)
 
     def train(self, iterations: int | None, progress: Progress | None) -> None:
         """Train on the model, if there is one yet."""

@@ -11,7 +11,7 @@ from dhpctl.control.apprentice import Apprentice
 from dhpctl.control.controller import Controller
 from dhpctl.control.loop import Loop
 from dhpctl.control.study import EVIDENCE
-from dhpctl.dynamics.problem import Problem
+from dhpctl.dynamics.problem import WILD, Problem
 from dhpctl.errors import InputError
 from dhpctl.identification.fitting import fit_model
 from dhpctl.identification.samples import Frame, Samples, Structure
@@ -38,6 +38,10 @@ def identify(problem: Problem, samples: Samples) -> Identified:
     """Fit the problem's model to samples, and train on it. Raises `InputError` if they fail."""
     controller, frame = Controller(problem), Frame(problem)
     loop, names = controller.loop, problem.observed.names
+    glitches = np.hstack(
+        [samples.measured / problem.credible, frame.scaled_actions(samples.acted) / WILD]
+    )
+    samples = samples.rows(np.abs(glitches).max(axis=1, initial=0) <= 1)
     if isinstance(loop, Apprentice):
         errors = _fit(loop, frame, samples)
     else:

@@ -119,6 +119,8 @@ class Sheet:
                 titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                 found = self._matched(titles)
                 fewest = min(fewest, [name for name in self._wanted if name not in found], key=len)
+                if not fewest and not any(map(str.strip, lines[skipped + 1 :])):
+                    raise self.error("there are no rows under the header.")
                 if not fewest:
                     return _table("\n".join([*lines[skipped + 1 :], ""]), titles, delimiter)
         raise self._lacking(fewest)

@@ -45,6 +45,8 @@ def read_log(path: Path, scenario: Scenario) -> Log:
     values = np.column_stack([numbers[name] for name in wanted])
     if len(values) < 2:
         raise sheet.error("there are no rows to learn from.")
+    if empty := [name for name in wanted if np.isnan(numbers[name]).all()]:
+        raise sheet.error(f"the column for {empty[0]} holds no numbers.")
     joined = np.ones(len(values) - 1, dtype=bool)  # whether each row leads to the next
     if "episode" in optional and "episode" in sheet.columns:
         episodes = sheet.columns["episode"].cells.to_numpy()
