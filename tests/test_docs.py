@@ -15,6 +15,7 @@ from tests.conftest import command
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+PAGES = "scenarios.md", "adaptation.md", "learned-models.md"
 
 
 def blocks(page, language):
@@ -48,6 +49,14 @@ def test_the_python_page_runs(tmp_path):
 
 
 def test_the_reference_names_every_key():
-    page = "".join((ROOT / "docs" / name).read_text() for name in ("scenarios.md", "adaptation.md"))
+    page = "".join((ROOT / "docs" / name).read_text() for name in PAGES)
     keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
     assert not {key for key in keys if f"`{key}`" not in page}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / file if file else page).read_text()
+            titles = (re.sub(r"[^\w -]", "", each) for each in re.findall(r"^#+ (.*)", text, re.M))
+            assert anchor in ["", *(each.lower().replace(" ", "-") for each in titles)], page
