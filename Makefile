@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint quality adaptation learning realtime faults bench lock
+.PHONY: run test lint quality adaptation learning realtime faults cluster bench lock
 
 run: $(READY)
 	$(BIN)/dhpctl run $(ARGS)
@@ -31,6 +31,9 @@ realtime: $(READY)
 
 faults: $(READY)
 	$(BIN)/python -m benchmarks.faults $(ARGS)
+
+cluster: $(READY)
+	$(BIN)/python -m benchmarks.cluster
 
 bench: $(READY) .venv-peers/.installed
 	$(BIN)/python -m benchmarks.speed --peers .venv-peers/bin/python $(ARGS)

@@ -31,7 +31,7 @@ VARIANTS = {
     "estimate, noise": NOISE,
     "no estimate, noise": UNNAMED | NOISE,
 }
-FACTORS = {"adaptive": (4, 6, 8, 10), "frozen": (1.25, 1.5, 2, 2.5)}
+FACTORS = {"adaptive": (4, 6, 10), "frozen": (1.5, 2, 2.5)}
 HIDDEN = {
     "model.states": {
         name: {"range": [-size, size]}
@@ -306,4 +306,4 @@ def million(pool: Executor, seeds: range) -> None:
 
 if __name__ == "__main__":
     parts = (pole, pendulum, unchanged, rest, faults, million, realtime)
-    main({part.__name__: part for part in parts})
+    main({part.__name__: part for part in parts}, first=300)

@@ -101,15 +101,6 @@ def mismatch(pool: Executor, seeds: range) -> None:
         print(f"mismatch at {period} s, drops by seed:", [sum(run) for run in runs], flush=True)
 
 
-def paper(pool: Executor, seeds: range) -> None:
-    """The paper's learner: its drops in 540 s of learning, and among the last six episodes."""
-    for strategy in (1, 2, 4):
-        settings = [{"seed": seed, "learner.strategy": strategy} for seed in seeds]
-        runs = list(pool.map(partial(_drops, "cartpole-dhp"), settings))
-        print(f"strategy {strategy}, drops by seed:", [sum(run) for run in runs])
-        print("  in the last six episodes:", [sum(run[-6:]) for run in runs], flush=True)
-
-
 def _gymnasium_return(seed: int) -> float:
     with serving(GYM_PENDULUM, f"--set=seed={seed}", "--set=clock=lockstep") as service:
         return float(np.mean(pendulum_returns(service.endpoint, range(100))))
@@ -126,13 +117,16 @@ PARTS = {
     "cartpole": cartpole,
     "mismatch": mismatch,
     "pendulum": pendulum,
-    "paper": paper,
     "unseen": partial(_folder, "unseen"),
     "tuning": partial(_folder, "tuning"),
 }
 
 
-def main(parts: dict[str, Callable[[Executor, range], None]], optional: str = "none") -> None:
+def main(
+    parts: dict[str, Callable[[Executor, range], None]],
+    optional: str = "none",
+    first: int = FIRST_SEED,
+) -> None:
     """Run the chosen parts on every core: by default, all but the `optional` one."""
     parser = argparse.ArgumentParser()
     parser.add_argument(
@@ -143,7 +137,7 @@ def main(parts: dict[str, Callable[[Executor, range], None]], optional: str = "n
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         for name in options.parts or [name for name in parts if name != optional]:
-            parts[name](pool, range(FIRST_SEED, FIRST_SEED + options.seeds))
+            parts[name](pool, range(first, first + options.seeds))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ import dhpctl
 from benchmarks.harness import DHPCTL, GYM_PENDULUM, PLANTS, serving
 from benchmarks.peers.pendulum_return import mean_return
 from dhpctl.dynamics.problem import Problem
-from dhpctl.learning.dhp import act_and_learn
+from dhpctl.learning.classic import step
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import local_design, make_plan
 
@@ -89,7 +89,7 @@ def _compiled_loop(learning, observations):
     for observation in observations:
         for index in range(len(observation)):
             learning.policy.observation[index] = observation[index]
-        act_and_learn(learning)
+        step(learning, True)
 
 
 def steps(peers: str) -> None:
@@ -108,7 +108,7 @@ def steps(peers: str) -> None:
     rows = list(OBSERVATIONS)
     ours = _microseconds(lambda: [paper.step(row) for row in rows])
     _compare("µs to act and learn, from Python", ours, "JAX jit", jax["jit_us"])
-    ours = _microseconds(lambda: _compiled_loop(paper.loop._stepping, OBSERVATIONS))
+    ours = _microseconds(lambda: _compiled_loop(paper.loop.classic.machine, OBSERVATIONS))
     _compare("µs to act and learn, in a compiled loop", ours, "JAX lax.scan", jax["scan_us"])
     for file in (CARTPOLE, PLANTS / "unseen" / "chain.yaml"):
         controller = dhpctl.Controller(dhpctl.load_scenario(file))

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 from dhpctl.config.origin import Key, suggest
-from dhpctl.config.schema import Observation, Scenario, adapter_of
+from dhpctl.config.schema import Learner, Observation, Scenario, adapter_of
 
-_METHOD_KEYS = {
-    "vgl": {"trace", "max_updates"},
-    "dhp": {"strategy", "epoch", "biases", "initial_weights"},
-}
+#: The papers' learners are compiled weight by weight, so their networks are kept to this many.
+MAX_WEIGHTS = 5000
+_CLASSIC_KEYS = list(Learner.model_fields)[list(Learner.model_fields).index("strategy") :]
 
 
 def check(scenario: Scenario) -> None:
@@ -119,14 +119,40 @@ def _check_baseline(scenario: Scenario) -> None:
 
 def _check_learner(scenario: Scenario) -> None:
     learner = scenario.learner
-    for method, names in _METHOD_KEYS.items():
-        for name in sorted(names & learner.model_fields_set):
-            if method != learner.method:
-                raise scenario.error(
-                    ("learner", name), f"only `method: {method}` has this. Set that, or remove it."
-                )
+    given = learner.model_dump(exclude_none=True)
+    for names, fits, methods in (
+        (_CLASSIC_KEYS, learner.classic, "`method: dhp`, `td` and `sarsa` have"),
+        (["max_updates"], learner.method == "vgl", "`method: vgl` has"),
+        (["trace"], learner.method != "lqr", "the methods that learn have"),
+    ):
+        if not fits and (name := next(filter(given.__contains__, names), None)):
+            raise scenario.error(("learner", name), f"only {methods} this. Set one, or remove it.")
+    if learner.classic:
+        _check_classic(scenario)
     if learner.strategy not in (None, 1, 2, 4):
         raise scenario.error(("learner", "strategy"), "unknown strategy. Choose 1, 2 or 4.")
+
+
+def _check_classic(scenario: Scenario) -> None:
+    learner, states = scenario.learner.filled(len(scenario.states)), list(scenario.states)
+    if learner.critic == "vector" and (learner.method != "dhp" or learner.value):
+        raise scenario.error(("learner", "critic"), "this method learns values. Write `value`.")
+    if bool(learner.value) != bool(learner.value_weights):
+        raise scenario.error(("learner", "value"), "give both this and `value_weights`.")
+    for network in ("actor", "critic"):
+        names = getattr(learner, f"{network}_inputs") or states
+        key = ("learner", f"{network}_inputs")
+        check_names(scenario, key, names, states + ["time"] * bool(learner.horizon))
+        if len(set(names)) < len(names) or not set(names) & set(states):
+            raise scenario.error(key, "name at least one state, and none twice.")
+        sizes = [len(names), *getattr(learner, f"{network}_hidden"), len(states)]
+        if sum(a * b for a, b in pairwise(sizes)) > MAX_WEIGHTS:
+            raise scenario.error(
+                ("learner", f"{network}_hidden"),
+                f"this method takes {MAX_WEIGHTS} weights at most.",
+            )
+    for index, start in enumerate(learner.practice.starts if learner.practice else []):
+        check_names(scenario, ("learner", "practice", "starts", index), start, states)
 
 
 def _check_adapter(scenario: Scenario) -> None:

@@ -54,6 +54,7 @@ class Simulation:
         self.sensors = Sensors(problem, noise)
         self.steps = self._periods(scenario.duration) or PERIODS
         self.episode_steps = self._periods(scenario.plant.episode) or self.steps
+        self.episode_steps = min(self.episode_steps, scenario.learner.horizon or self.steps)
         self.episodes: list[Episode] = []
         self._clock, self._integrated = simpy.Environment(), 0.0
         self._action_noise = by_name(scenario.plant.action_noise, scenario.actions)
@@ -62,7 +63,8 @@ class Simulation:
         self._steady = problem.steady
         self._target, self._steady_action = self._steady.target.copy(), self._steady.action.copy()
         self._cost, self._gain = np.zeros(1), np.ones(len(scenario.actions))
-        arguments = self.process.state, self.process.output, self._action, problem.values
+        self._values = problem.values.copy()
+        arguments = self.process.state, self.process.output, self._action, self._values
         self._costing = Buffered(
             problem.cost, (*arguments, self._target, self._steady_action), self._cost
         )
@@ -93,6 +95,8 @@ class Simulation:
             episode.failed = self._has_failed(episode) or process.ended == "failed"
             episode.reward = process.reward
             over = episode.steps == self.episode_steps or step == self.steps - 1
+            if self.problem.clock is not None or self.problem.functions:
+                over |= self._keep_time(episode.steps - 1)
             end = "failed" if episode.failed else "timeout" if over else process.ended
             target, self._new_targets = self._new_targets or None, {}
             applied = None if actuators.as_told else actuators.action
@@ -108,6 +112,15 @@ class Simulation:
                 self._reset()
                 self._integrated += 1  # the period between two episodes goes to the reset
             yield self._clock.timeout(1)
+
+    def _keep_time(self, step: int) -> bool:
+        """Set the episode's time wherever it is read, and return whether the state is terminal."""
+        problem, process, seconds = self.problem, self.process, step * self.problem.scenario.period
+        if problem.clock is not None:
+            self._values[problem.clock] = seconds
+            process.parameters[np.equal(process.names, "time") if process.names else []] = seconds
+        terminal = problem.functions.get("terminal")
+        return bool(terminal and terminal(process.state, self._action, self._values) > 0)
 
     def _has_failed(self, episode: Episode) -> bool:
         """Look at the process. One that is no longer finite is put back to where it last was."""

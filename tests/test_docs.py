@@ -15,7 +15,7 @@ from tests.conftest import command
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
-PAGES = "scenarios.md", "adaptation.md", "learned-models.md"
+PAGES = "scenarios.md", "adaptation.md", "learned-models.md", "papers.md"
 
 
 def blocks(page, language):

@@ -4,14 +4,14 @@
 period: 0.0125
 duration: 540
 observations:
-  position: {range: [-3.2, 3.2], weight: 0.0036, unit: m}
-  velocity: {range: [-5.3, 5.3], unit: m/s}
+  position: {range: [-5, 5], weight: 0.002, unit: m}
+  velocity: {range: [-4, 4], unit: m/s}
   angle: {range: [-0.4, 0.4], weight: 0.25, limits: [-1.57, 1.57], unit: rad}
   angle_rate: {range: [-1.5, 1.5], unit: rad/s}
 actions:
   force: {limits: [-25, 25], weight: 0, unit: N}
 model: cartpole
-learner: {method: dhp, strategy: 4}
+learner: {method: dhp, strategy: 4, actor_gain: 0.1, critic_gain: 0.07, initial_weights: 0.03}
 plant:
   episode: 30
   start:   # 5, -10, 8, -5, 10 and -8 degrees

@@ -49,7 +49,7 @@ class Pilot:
             costs = riccati.cost_of(local.linear, np.array([actor.gain, local.gain]), 1 - 1e-6)
             old, new = np.trace(costs, axis1=1, axis2=2)
             stale = bool(not old <= STALE * new and np.isfinite(new) and local.gain.any())
-        gate = LINEAR if stale and actor.gate else actor.gate.item()
+        gate = LINEAR if stale else actor.gate.item()
         return Aim(
             local, stale, self._graph.constants(local.settings._replace(gate=gate)), installs
         )
@@ -59,8 +59,7 @@ class Pilot:
         if isinstance(aim, Local) or aim.installs != self._installs:
             aim = self.prepared(aim if isinstance(aim, Local) else aim.local)
         self.local, self.stale, self.policy.rollout.constants[:] = aim[:3]
-        if self.actor.gate:
-            self.policy.rollout.actor.law[:] = aim.local.gain
+        self.policy.rollout.actor.law[:] = aim.local.gain
 
     def install(self, actor: Actor) -> None:
         """Swap in another actor, whole."""

@@ -27,14 +27,24 @@ def print_json(value: Any) -> None:
 
 
 @contextmanager
-def progress(label: str, own_thread: bool = True) -> Iterator[Callable[[int, int], None]]:
+def progress(
+    label: str, own_thread: bool = True, counted: bool = False
+) -> Iterator[Callable[[int, int], None]]:
     """Show a bar, and yield a function of (done, total). Off a terminal, just say `label`.
 
     Without its `own_thread`, which could delay a reply, the bar is drawn only when it is told.
+    A `counted` one also says each tenth off a terminal.
     """
     if not sys.stderr.isatty():
         tell(f"{label}...")
-        yield lambda *_: None
+        said = [0]
+
+        def say(done: int, total: int) -> None:
+            if counted and 10 * done // total > said[0]:
+                said[0] = 10 * done // total
+                tell(f"{done:,} of {total:,}")
+
+        yield say
         return
     columns = TextColumn(label), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     options: dict[str, Any] = {
@@ -47,6 +57,19 @@ def progress(label: str, own_thread: bool = True) -> Iterator[Callable[[int, int
         yield lambda done, total: bar.update(
             task, completed=done, total=total, refresh=not own_thread
         )
+
+
+def print_table(rows: list[dict[str, Any]]) -> None:
+    """Show rows that have the same keys."""
+    table = Table(*rows[0], box=None, pad_edge=False)
+    for row in rows:
+        cells = (
+            "" if v is None else f"{v:.6g}" if isinstance(v, float) else v for v in row.values()
+        )
+        table.add_row(*map(str, cells))
+    Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200
+    ).print(table)
 
 
 def print_summary(scenario: Scenario, result: dict[str, Any]) -> None:

@@ -199,6 +199,56 @@ def conform(
 
 
 @app.command()
+def sweep(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For results. Give it again to resume.")],
+    grid: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Try each value. Repeatable.")
+    ] = None,
+    random: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=[log:|int:]LOW:HIGH", help="Draw values. Repeatable."),
+    ] = None,
+    samples: Annotated[int, typer.Option(min=1, help="How many draws.")] = 20,
+    seeds: Annotated[int, typer.Option(min=1, help="For each setting, from `seed` on.")] = 5,
+    workers: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster instead.")
+    ] = None,
+    settings: Settings = None,
+    json: Json = False,
+) -> None:
+    """Run a scenario under many settings and seeds."""
+    from dhpctl.cli.sweep import sweep
+    from dhpctl.config.loader import parse_overrides
+    from dhpctl.studies import axes
+    from dhpctl.studies.sweep import Sweep
+
+    first, fixed = _load(source, settings).seed, parse_overrides(settings or [])
+    tried = axes.settings(grid or [], random or [], samples, seeds)
+    drawn = [each.partition("=")[0].strip() for each in random or []]
+    plan = Sweep(source, fixed, tried, drawn, range(first, first + seeds))
+    sweep(plan, out, workers, scheduler, json)
+
+
+@app.command()
+def reproduce(
+    name: Annotated[
+        str | None, typer.Argument(help="An experiment. Leave it out for the list.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the plots.")] = Path("reproduced"),
+    trials: Annotated[
+        int | None, typer.Option(min=2, help="Default: the experiment's own.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Rerun an experiment of the papers, and set the result beside theirs."""
+    from dhpctl.cli.reproduce import reproduce
+
+    reproduce(name, out, trials, json)
+
+
+@app.command()
 def keys(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     plants: Annotated[list[str], typer.Argument(metavar="NAME...", help="A key for each.")],

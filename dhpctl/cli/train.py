@@ -14,11 +14,11 @@ COMPILING = "Compiling (up to a minute, the first time on a machine)"
 
 def train(scenario: Scenario, out: Path, as_json: bool) -> None:
     """Train to convergence and, if the controller works, write the checkpoint."""
-    if scenario.learner.method == "dhp":
+    if scenario.learner.classic and not scenario.learner.practice:
         raise scenario.error(
             ("learner", "method"),
-            "dhp learns on the live plant, not on the model. Use `dhpctl run --out DIR`, or "
-            "`dhpctl serve --checkpoint FILE`.",
+            "this method learns on the live plant, unless it has `learner.practice`. Add that, or "
+            "use `dhpctl run --out DIR` or `dhpctl serve --checkpoint FILE`.",
         )
     if scenario.model.learned:
         raise scenario.error(

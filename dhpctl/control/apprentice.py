@@ -53,7 +53,7 @@ class Apprentice:
             Issued(self.problem),
             "exploring",
         )
-        self.trainable = self.problem.learner.method == "vgl"
+        self.trainable = self.problem.learner.trains
         self._background = self.problem.scenario.clock == "realtime"
         self.journal, self._measured = Journal(frame), np.zeros(len(frame.scale))
         self._receive = receiver(self.problem.scenario, self._measured)
@@ -205,7 +205,7 @@ class Apprentice:
             if not self.live:
                 fussy = diary.periods < LONGEST * course.periods
                 work = partial(course.first, self.journal.samples(), self.issued, fussy)
-            elif self.problem.learner.method != "dhp" and course.in_doubt(
+            elif not self.problem.learner.classic and course.in_doubt(
                 self.live.fit, self.journal.samples(min(new, 2 * REVIEW))
             ):
                 diary.patience *= 2

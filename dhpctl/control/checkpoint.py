@@ -47,6 +47,7 @@ def _described(problem: Problem) -> dict[str, Any]:
         "model": record(problem.model.function),
         "output": record(problem.model.output),
         "cost": problem.own_cost and record(problem.own_cost),
+        "functions": {key: record(each) for key, each in problem.functions.items()},
     }
 
 
@@ -93,7 +94,9 @@ def read(path: Path) -> Checkpoint:
         scenario = validate(header["scenario"], Origin(str(path)))
         function, output = (replay(Program(*header[key])) for key in ("model", "output"))
         model = Equations(function, output, header["parameters"])
-        problem = Problem(scenario, model, header["cost"] and replay(Program(*header["cost"])))
+        cost = header["cost"] and replay(Program(*header["cost"]))
+        own = {key: replay(Program(*each)) for key, each in header.get("functions", {}).items()}
+        problem = Problem(scenario, model, cost, own)
         training = header["training"] and Training(**header["training"])
         return Checkpoint(
             problem, training, groups[0], dict(zip(header["plants"], groups[1:], strict=True))
@@ -162,7 +165,16 @@ def _identity(problem: Problem) -> Iterator[tuple[str, Any]]:
     yield "model.substeps", scenario.model.substeps
     for name, value in problem.model.parameters.items():
         yield f"model.parameters.{name}", value
-    yield "learner.method", scenario.learner.method
+    for key in (
+        "method",
+        "critic",
+        "policy",
+        "actor_inputs",
+        "critic_inputs",
+        "actor_output",
+        "critic_output",
+    ):
+        yield f"learner.{key}", getattr(problem.learner, key)
 
 
 def _same(

@@ -32,7 +32,7 @@ def _new_loop(problem: Problem) -> Loop | Apprentice:
 class Controller:
     """One plant's controller. Observations and actions are in the scenario's order and units.
 
-    A new controller is compiled but untrained: it acts as saturated LQR, or under `method: dhp`
+    A new controller is compiled but untrained: it acts as saturated LQR, or as a paper's learner
     from small random weights. With a learned model, it begins by exploring.
     """
 
@@ -42,7 +42,7 @@ class Controller:
         self._build(_new_loop(problem))
         # With no model yet, this is only for the kernels, which all models share.
         engine = (self.loop if isinstance(self.loop, Loop) else Loop(Engine(problem))).engine
-        if self.trainable:
+        if problem.learner.method == "vgl":
             _ = engine.trainer
 
     def _build(self, loop: Loop | Apprentice) -> None:
@@ -128,7 +128,7 @@ class Controller:
 
     def retarget(self, target: Mapping[str, float]) -> None:
         """Change targets by name. Raises `InputError`, changing nothing, if they cannot be held."""
-        self.loop.retarget(target, soon=self.adapt and self.trainable)
+        self.loop.retarget(target, soon=self.adapt and self.scenario.learner.method == "vgl")
 
     @property
     def target(self) -> dict[str, float]:
@@ -214,7 +214,7 @@ class Controller:
             )
         loop, training = _new_loop(problem), saved.training
         groups = [saved.learned, *saved.plants.values()]
-        if problem.learner.method != "dhp" and not checkpoint.same_limits(saved.problem, problem):
+        if not problem.learner.classic and not checkpoint.same_limits(saved.problem, problem):
             training, groups = None, [loop.whatever_the_limits(each) for each in groups]
         with checkpoint.blaming(path):
             try:

@@ -7,11 +7,13 @@ import numpy as np
 from dhpctl.adaptation.estimation import Estimation
 from dhpctl.arrays import Array, Learned
 from dhpctl.dynamics.problem import Problem
+from dhpctl.learning.classic import Classic
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.plan import local_design
 from dhpctl.learning.policy import Conversions, Policy
 from dhpctl.learning.rollouts import Routines, rollout
+from dhpctl.learning.rules import Rules
 from dhpctl.learning.training import Trainer
 from dhpctl.native.compiler import compile_routines
 
@@ -25,8 +27,11 @@ class Engine:
         self.local = local_design(self.graph, problem.steady)
         problem.safe_action()  # refuses a scenario that lacks one, before anything is compiled
         self.paused: Learned = {}  # a checkpoint's trainer, until it is wanted
-        routines = self.graph.routines(None if self.method == "dhp" else 1)  # acting only senses
-        self._code = compile_routines([*self.graph.conversions(), *routines], width=1)
+        self._rules = Rules(self.graph) if problem.learner.classic else None
+        routines = [*self.graph.conversions(), *self.graph.routines(1)]  # acting only senses
+        self._code = compile_routines(
+            routines + (self._rules.routines() if self._rules else []), width=1
+        )
         self.estimation = (
             Estimation(self.graph) if problem.indirect or self.method == "vgl" else None
         )
@@ -46,7 +51,11 @@ class Engine:
     def policy(self, actor: Weights, issued: Array) -> Policy:
         """Return a policy that acts with `actor`."""
         problem, graph, addresses = self.problem, self.graph, self._code.addresses
-        routines = Routines(*addresses[len(Conversions._fields) :])
-        acting = rollout(graph, routines, self.local.settings, actor, (1, 1), self.method == "dhp")
+        routines = Routines(addresses[len(Conversions._fields)])
+        acting = rollout(graph, routines, self.local.settings, actor, (1, 1))
         conversions = Conversions(*addresses[: len(Conversions._fields)])
         return Policy(acting, conversions, np.zeros(len(problem.states)), issued, np.array([0]))
+
+    def classic(self, policy: Policy) -> Classic | None:
+        """Return one of the papers' learners, if that is the method, to act in `policy`'s place."""
+        return Classic(self.problem, policy, self._rules.sizes, self._code) if self._rules else None

@@ -74,7 +74,7 @@ def _fit(loop: Apprentice, frame: Frame, samples: Samples) -> Array:
 
 def _correct(controller: Controller, loop: Loop, samples: Samples) -> Array:
     """Estimate the named parameters and the residual, as adaptation would have."""
-    if not (loop.adapter and loop.trainable):
+    if not (loop.adapter and loop.corrects):
         raise InputError(
             "only the default learner corrects a given model. Remove `learner.method`."
         )

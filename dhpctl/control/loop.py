@@ -14,7 +14,7 @@ from dhpctl.config.schema import Scenario
 from dhpctl.control.engine import Engine
 from dhpctl.control.issued import Issued
 from dhpctl.errors import InputError
-from dhpctl.learning import dhp, policy, vgl
+from dhpctl.learning import policy, vgl
 from dhpctl.learning.graph import GATE
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.network import layout
@@ -23,9 +23,6 @@ from dhpctl.learning.report import Training
 from dhpctl.learning.training import Actor
 from dhpctl.native.kernels import bind
 from dhpctl.native.pinning import pin
-
-#: The paper's actor is a network everywhere, and LQR is the linear law everywhere.
-GATES = {"vgl": GATE, "dhp": 0.0, "lqr": LINEAR}
 
 Progress = Callable[[int, int], None]
 
@@ -63,29 +60,24 @@ class Loop:
         problem, graph = engine.problem, engine.graph
         self.engine, self.problem, self.nominal = engine, problem, problem.steady
         self.issued, self._indirect = issued or Issued(problem), problem.indirect
-        #: Whether the actor is trained on the model, which learning then also corrects.
-        self.trainable = engine.method == "vgl"
+        #: Whether the method trains on the model, and whether learning then corrects the model.
+        self.trainable, self.corrects = problem.learner.trains, engine.method == "vgl"
         self.training: Training | None = None
-        if engine.method == "dhp":
-            actor, critic = dhp.random_weights(graph, problem.learner, problem.scenario.seed)
-        elif engine.method == "vgl":
+        if self.corrects:
             actor = vgl.linear_actor(graph, engine.local.gain)
         else:
             actor = Weights.zeros(layout([graph.features, graph.actions], True), graph.states)
         acting = engine.policy(actor, self.issued.rows)
-        self.pilot = Pilot(graph, acting, engine.local, GATES[engine.method])
+        self.pilot = Pilot(graph, acting, engine.local, GATE if self.corrects else LINEAR)
         self._measured, self._follows = acting.observation, np.full(1, NEW_EPISODE)
         names = ("actor", "actor_scale", "gate", "actor_parameters", "actor_gain")
         self._learned: Learned = dict(zip(names, self.pilot.actor, strict=True))
         self._learned["lateness"] = acting.lateness
-        self._acting = self._stepping = pin(acting)
-        self._act = self._step = bind(policy.act, self._acting)
-        if engine.method == "dhp":
-            learning = dhp.learning(acting, critic, problem.learner)
-            self._learned |= {"critic": critic.weights, "periods": learning.periods}
-            self._learned["next_critic"] = learning.next_critic.net.weights
-            self._stepping = pin(learning)  # type: ignore[assignment]
-            self._step = bind(dhp.act_and_learn, self._stepping)
+        self.classic = engine.classic(acting)
+        if self.classic:
+            self._learned = {"lateness": acting.lateness} | self.classic.lasting()
+        self._acting = self.classic.machine if self.classic else pin(acting)
+        self._act = self.classic.step if self.classic else bind(policy.act, self._acting, True)
         self.adapter: Adapter | None = None
         if engine.estimation:
             self.observer = observer = engine.estimation.observer(acting)
@@ -112,7 +104,7 @@ class Loop:
     ) -> None:
         """Issue this period's action."""
         self._receive(observation)
-        correcting = learn and self.trainable
+        correcting = learn and self.corrects
         if target is not None or applied is not None:
             if not np.isfinite(self._measured).all():
                 raise not_finite(observation)
@@ -128,7 +120,7 @@ class Loop:
                 adapter.attend(news, correcting)
         else:
             self._follows[0] = AFTER_GAP
-        if not (self._step(self._stepping) if learn else self._act(self._acting)):
+        if not self._act(self._acting, learn):
             raise not_finite(observation)
         self.issued.fresh = False
 
@@ -144,6 +136,8 @@ class Loop:
     def interrupt(self, new_episode: bool) -> None:
         """Note that the next observation does not follow from the last."""
         self._follows[0] = max(self._follows[0], NEW_EPISODE if new_episode else AFTER_GAP)
+        if self.classic and new_episode:
+            self.classic.new_episode()
 
     def retarget(self, target: Mapping[str, float], soon: bool = False) -> None:
         """Change targets by name. With `soon`, the next periods will see to the design."""
@@ -154,6 +148,9 @@ class Loop:
 
     def train(self, iterations: int | None, progress: Progress | None) -> None:
         """Train on the model as written, and use the best actor."""
+        if self.classic:
+            self.training = self.classic.train(iterations)
+            return
         trainer, live = self.engine.trainer, self.pilot.actor
         if self.training and not trainer.learner.updates:
             trainer.resume(live.weights, live.scale)

@@ -55,8 +55,10 @@ class Course:
     def taught(self, fit: Fit, issued: Issued) -> Lesson:
         """Train an actor on a fit."""
         loop = self.loop(fit, issued)
-        if loop.trainable:
+        if loop.corrects:
             loop.install(*WORKER.call(_trained, loop.engine.graph, loop.engine.local))
+        elif loop.trainable:
+            loop.train(None, None)
         return Lesson(fit, loop)
 
     def first(self, samples: Samples, issued: Issued, fussy: bool) -> Lesson | None:

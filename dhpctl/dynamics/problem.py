@@ -35,7 +35,18 @@ class Problem:
     model's parameters, which end with the inputs, and then those of the `correction`.
     """
 
-    def __init__(self, scenario: Scenario, model: Equations, own_cost: ca.Function | None) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        model: Equations,
+        own_cost: ca.Function | None,
+        functions: Mapping[str, ca.Function] | None = None,
+    ) -> None:
+        #: The learner's own functions, by key.
+        self.functions = dict(functions or {})
+        timed = scenario.learner.horizon and "time" in model.parameters
+        #: Under a horizon, the index of the parameter that holds the episode's time.
+        self.clock = list(model.parameters).index("time") if timed else None
         self.scenario, self.model, self.own_cost = scenario, model, own_cost
         self.states, self.observed = Signals(scenario.states), Signals(scenario.observations)
         self.learner = scenario.learner.filled(len(self.states))
@@ -71,7 +82,7 @@ class Problem:
         self.substeps = self._substeps()
 
     def __reduce__(self) -> tuple[type["Problem"], tuple[object, ...]]:
-        return Problem, (self.scenario, self.model, self.own_cost)
+        return Problem, (self.scenario, self.model, self.own_cost, self.functions)
 
     @classmethod
     def of(cls, scenario: Scenario, key: str = "model") -> "Problem":
@@ -83,7 +94,8 @@ class Problem:
             if name not in own:
                 cure = suggest(name, own)
                 raise scenario.error(("model", "estimate", index), f"no parameter '{name}'. {cure}")
-        return cls(scenario, model, sources.load_cost(scenario, model.parameters))
+        cost = sources.load_cost(scenario, model.parameters)
+        return cls(scenario, model, cost, sources.load_learners_own(scenario, model.parameters))
 
     def substeps_over(self, periods: int) -> int | None:
         """Return how many integration steps cover `periods` periods, or None if too many do."""
@@ -191,6 +203,8 @@ class Problem:
         )
         if self.own_cost:
             self.relevant |= depends(self.own_cost(x, u, p), x)[0]
+        read = {*(self.learner.actor_inputs or ()), *(self.learner.critic_inputs or ())}
+        self.relevant |= np.isin(self.states.names, list(read))
         reaches = depends(self.model.function(x, u, p), x)
         for _ in self.states.names:
             self.relevant |= self.relevant @ reaches

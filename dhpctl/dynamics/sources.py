@@ -16,7 +16,7 @@ import numpy as np
 from dhpctl.arrays import Array, Indices
 from dhpctl.config.origin import Key, suggest
 from dhpctl.config.rules import check_names
-from dhpctl.config.schema import Scenario
+from dhpctl.config.schema import Action, Scenario
 from dhpctl.dynamics.plants import BUILT_IN
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.symbols import Untraceable
@@ -85,6 +85,21 @@ def load_cost(scenario: Scenario, parameters: Mapping[str, float]) -> ca.Functio
     return _load(scenario, ("cost",), scenario.cost, parameters, 1)
 
 
+def load_learners_own(
+    scenario: Scenario, parameters: Mapping[str, float]
+) -> dict[str, ca.Function]:
+    """Return the learner's `terminal` and `value` functions. The second takes weights for u."""
+    learner, found = scenario.learner, {}
+    weights = {f"w[{i}]": Action(limits=(-1, 1)) for i in range(learner.value_weights or 0)}
+    for key, signals in (
+        ("terminal", scenario),
+        ("value", scenario.model_copy(update={"actions": weights})),
+    ):
+        if source := getattr(learner, key):
+            found[key] = _load(signals, ("learner", key), source, parameters, 1)
+    return found
+
+
 def sample_points(scenario: Scenario, count: int) -> tuple[Array, Array]:
     """Return the same `count` states and actions every time, a column each, over their ranges."""
     spans = [each.range for each in scenario.states.values()]
@@ -136,7 +151,7 @@ def _find(scenario: Scenario, key: Key, source: str) -> ModelFunction:
     if not isinstance(function, FunctionType):
         cure = "For a python-control system, put `control:` before it, under `plant`."
         raise scenario.error(key, f"{source} is not a function. {cure}")
-    arguments = ("x", "p") if key[-1] == "output" else ("x", "u", "p")
+    arguments = ("x", "p") if key[-1] in ("output", "terminal") else ("x", "u", "p")
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:

@@ -67,7 +67,11 @@ def problem_of(blank: Problem, frame: Frame, fit: Fit) -> Problem:
         "model": Model(source="learned", integrator="discrete", states=_states(blank, frame, fit)),
     }
     cost = blank.own_cost and function_of([x, u, p], blank.own_cost(seen, u, p))
-    return Problem(scenario.model_copy(update=changes), model, cost)
+    functions = {
+        key: function_of([x, each.sx_in(1), p], each(seen, each.sx_in(1), p))
+        for key, each in blank.functions.items()
+    }
+    return Problem(scenario.model_copy(update=changes), model, cost, functions)
 
 
 def state_units(frame: Frame, fit: Fit) -> tuple[Array, Array]:

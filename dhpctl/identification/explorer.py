@@ -16,10 +16,11 @@ from dhpctl.identification.samples import Frame
 
 #: The first steps are this share of an action's half-span, and may grow this much each period.
 FIRST, GROWTH = 0.03, 1.15
-#: Steps are sized to take the plant this share of the way to the edge of a range or a limit.
-SWING = 0.9
+#: Steps are sized to take the plant this share of the way to the edge of a range,
+#: or of this share of the way to a limit.
+SWING, RESPECT = 0.9, 0.7
 #: They stop while the plant would be this near a limit in this many periods.
-EDGE, LOOKAHEAD = 0.9, 3
+EDGE, LOOKAHEAD = 0.8, 3
 #: The periods for which a step is held: short ones show delays, and long ones slow modes.
 HOLDS = (1, 2, 3, 5, 8, 13, 21, 34)
 
@@ -50,7 +51,7 @@ class Explorer:
         self._frame, count = frame, frame.observations
         self.steps = random_steps(blank.scenario.seed, frame.actions)
         self._bounds = (blank.bounds - frame.centre[:count]) / frame.scale[:count]
-        self._room = np.clip(np.abs(self._bounds).min(axis=0), 0.1, 1)
+        self._room = np.clip(RESPECT * np.abs(self._bounds).min(axis=0), 0.05, 1)
         #: An angle that may go all the way round needs no keeping.
         self._free = frame.wraps[:count] & (frame.scale[:count] > 3) & (self._room == 1)
         self._slew = blank.rate_limit * blank.scenario.period / frame.action_scale

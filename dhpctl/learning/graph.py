@@ -57,6 +57,19 @@ def _secants(function: Callable[[Array], Array], size: int) -> Array:
     return (values[:, :size] - values[:, size:]) / GATE
 
 
+class Parts(NamedTuple):
+    """The graph's pieces, for building other routines. Each takes the constants last."""
+
+    state: ca.Function  # x, last action -> e
+    action: ca.Function  # a, last action -> u
+    physical: ca.Function  # e -> x, and the steady action
+    reach: ca.Function  # -> the change in u for a unit of a
+    features: ca.Function  # e -> the networks' inputs
+    bounds: ca.Function  # e -> [low; high] of a
+    advance: ca.Function  # e, a -> e a period later
+    cost: ca.Function  # e, a -> the cost
+
+
 class Graph:
     """The routines of one problem, as functions of (a, b, c, constants)."""
 
@@ -72,7 +85,7 @@ class Graph:
             problem.states.wraps, np.maximum(problem.states.scale, 1), 1
         )
         sizes = [len(problem.values), len(problem.observed), n, m, self.states, m, 1, 1, 1, 1, 1]
-        self._constants = ca.SX.sym("constants", sum(sizes))
+        self.symbols = ca.SX.sym("constants", sum(sizes))
         (
             self.p,
             self.target,
@@ -85,7 +98,7 @@ class Graph:
             self._offset,
             self._barrier,
             self._gate,
-        ) = ca.vertsplit(self._constants, np.cumsum([0, *sizes]).tolist())
+        ) = ca.vertsplit(self.symbols, np.cumsum([0, *sizes]).tolist())
         self._e, self._a = ca.SX.sym("e", self.states), ca.SX.sym("a", m)
         self._x = self._x0 + problem.states.scale * self._e[:n]
         self._base, self._size = ca.SX(self._u0), ca.SX(problem.action_scale)
@@ -98,9 +111,9 @@ class Graph:
         cost = problem.cost(self._x, self._y, self._u, self.p, self.target, self._u0)
         self._cost = (cost - self._offset) / self._unit
         both = ca.vertcat(self._e, self._a)
-        self._moves = function_of([both, self._constants], self._next)
+        self._moves = function_of([both, self.symbols], self._next)
         self._costs = ca.Function(
-            "costs", [both, self._constants], [self._cost, ca.gradient(self._cost, both)]
+            "costs", [both, self.symbols], [self._cost, ca.gradient(self._cost, both)]
         )
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Graph"], tuple[bytes]]:
@@ -156,6 +169,30 @@ class Graph:
             self.routine([x, last], problem.step(x, last, self.p, self.h), "dddd"),
         ]
 
+    def parts(self) -> Parts:
+        """Return the pieces, at the plant's own period."""
+        e, a, constants, sensed = self._e, self._a, self.symbols, self._sensed()
+        later, held = self._next, ca.substitute(self._next, self._reach, 0 * self._reach)
+        for _ in range(self.problem.substeps - 1):
+            later = ca.substitute(held, e, later)
+        state, action = (
+            function_of(
+                [*each.function.sx_in()[:2], each.function.sx_in(3)],
+                each.function(*each.function.sx_in()),
+            )
+            for each in self.conversions()[:2]
+        )
+        return Parts(
+            state,
+            action,
+            ca.Function("physical", [e, constants], [self._x, self._u0]),
+            function_of([constants], self._size),
+            function_of([e, constants], sensed[: self.features]),
+            function_of([e, constants], sensed[self.features : -3]),
+            function_of([e, a, constants], later),
+            function_of([e, a, constants], self._cost),
+        )
+
     def _linear(self, settings: Settings) -> tuple[Array, Array]:
         """Return A and B at the steady state, over one held action."""
         n, size = self.states, self.states + self.actions
@@ -183,7 +220,7 @@ class Graph:
     def routine(self, arguments: list[ca.SX], result: ca.SX, kinds: str = "pppp") -> Routine:
         """Return `result` as a routine of up to three `arguments` and the constants."""
         unused = [ca.SX(0, 1)] * (3 - len(arguments))
-        return Routine(function_of([*arguments, *unused, self._constants], result), kinds)
+        return Routine(function_of([*arguments, *unused, self.symbols], result), kinds)
 
     def _scaled(self, x: ca.SX, u: ca.SX) -> ca.SX:
         problem = self.problem

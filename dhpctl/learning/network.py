@@ -1,7 +1,7 @@
 """Small feed-forward networks with tanh hidden units, evaluated on packs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from dhpctl.native.packs import (
     total,
     zero,
 )
+
+FLAT = 4.97
 
 
 class Network(NamedTuple):
@@ -70,12 +72,19 @@ def matrices(layers: NDArray[np.int64], weights: Singles) -> list[Singles]:
     ]
 
 
-@inline
-def tanh(x: Pack) -> Pack:
-    """Return the [7/6] Padé approximant, which is within 1e-4 everywhere."""
-    x = minimum(maximum(x, -4.97), 4.97)
+def pade(x: Any) -> Any:
+    """Return the [7/6] Padé approximant of tanh, which is within 1e-4 up to `FLAT`."""
     s = x * x
     return x * (135135 + s * (17325 + s * (378 + s))) / (135135 + s * (62370 + s * (3150 + s * 28)))
+
+
+_pade = inline(pade)
+
+
+@inline
+def tanh(x: Pack) -> Pack:
+    """Return the hyperbolic tangent, nearly."""
+    return _pade(minimum(maximum(x, -FLAT), FLAT))  # type: ignore[no-any-return]
 
 
 @kernel

@@ -36,31 +36,34 @@ class Policy(NamedTuple):
 
 
 @inline
-def decide(policy: Policy) -> bool:
-    """Append the action for `observation` to `issued`. Return False if it is not finite."""
+def bridge(policy: Policy) -> bool:
+    """Make room in `issued`, and carry the observation past the delay, unless it is not finite."""
     r, conversions, issued = policy.rollout, policy.conversions, policy.issued
-    x, constants, last = (
-        row(policy.observation, 0),
-        row(r.constants, 0),
-        row(issued, len(issued) - 1),
-    )
+    x, constants = row(policy.observation, 0), row(r.constants, 0)
     for i in range(len(policy.observation)):
         if not math.isfinite(x[i]):
             return False
-    for age in range(1, len(issued)):  # carry the observation past the delay, on the model
+    for age in range(1, len(issued)):
         pending = row(issued, age)
         for _ in range(r.substeps * (age > MAX_DELAY - policy.lateness[0])):
             call(conversions.predict, x, pending, x, constants, x)
         for j in range(issued.shape[1]):
             row(issued, age - 1)[j] = pending[j]
-    call(conversions.to_state, x, last, x, constants, row(r.state, 0))
-    sense(r, 0)
-    choose(r, 0)
-    call(conversions.to_action, row(r.action, 0), last, x, constants, last)
     return True
 
 
 @entry
-def act(policy: Policy) -> bool:
-    """Choose an action, and learn nothing."""
-    return decide(policy)
+def act(policy: Policy, _: bool) -> bool:
+    """Append the action for `observation` to `issued`. Return False if it is not finite."""
+    if not bridge(policy):
+        return False
+    r, x, last = (
+        policy.rollout,
+        row(policy.observation, 0),
+        row(policy.issued, len(policy.issued) - 1),
+    )
+    call(policy.conversions.to_state, x, last, x, row(r.constants, 0), row(r.state, 0))
+    sense(r, 0)
+    choose(r, 0)
+    call(policy.conversions.to_action, row(r.action, 0), last, x, row(r.constants, 0), last)
+    return True

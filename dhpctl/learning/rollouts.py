@@ -8,7 +8,6 @@ from dhpctl.arrays import Array, Singles
 from dhpctl.learning import heads
 from dhpctl.learning.graph import Graph, Settings
 from dhpctl.learning.heads import Head, Weights
-from dhpctl.learning.network import tanh
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import Pack, Tape, maximum, minimum, row, skip, tape, where
@@ -36,7 +35,6 @@ class Rollout(NamedTuple):
     constants: Array
     substeps: int
     features: int
-    smooth: bool  # squash the actor's output with tanh rather than clipping it
     steady_costate: Singles
     actor: Head
     state: Tape
@@ -54,7 +52,6 @@ def rollout(
     settings: Settings,
     actor: Weights,
     shape: tuple[int, int],
-    smooth: bool = False,
 ) -> Rollout:
     """Return a rollout of `shape`, which is (steps, lanes)."""
     (steps, width), n, m = shape, graph.states, graph.actions
@@ -64,7 +61,6 @@ def rollout(
         graph.constants(settings),
         settings.substeps,
         graph.features,
-        smooth,
         steady_costate=np.zeros(n, dtype=np.float32),
         actor=actor.head(steps + 1, width),
         state=tape(steps * settings.substeps + 1, n, width),
@@ -130,11 +126,7 @@ def choose(r: Rollout, t: int) -> None:
     wish, action, m = row(r.actor.value, t), row(r.action, t), r.action.shape[1]
     bounds = skip(row(r.sensed, t), r.features)
     for j in range(m):
-        low, high = bounds[j], bounds[m + j]
-        if r.smooth:
-            action[j] = tanh(wish[j]) * where(wish[j], high, -low)
-        else:
-            action[j] = minimum(maximum(wish[j], low), high)
+        action[j] = minimum(maximum(wish[j], bounds[j]), bounds[m + j])
 
 
 @kernel
@@ -186,15 +178,8 @@ def _add_actor_pull(r: Rollout, t: int) -> None:
     wish_slope, sensed_slope, back = row(r.scratch, 1), row(r.scratch, 2), row(r.scratch, 3)
     bounds, bound_slope = skip(row(r.sensed, t), r.features), skip(sensed_slope, r.features)
     for j in range(m):
-        low, high = bounds[j], bounds[m + j]
-        if r.smooth:
-            share = tanh(wish[j])
-            below, above = maximum(-share, 0), maximum(share, 0)
-            inside = (1 - share * share) * where(wish[j], high, -low)
-        else:
-            below, above = wish[j] < low, wish[j] > high
-            inside = 1 - below - above
-        wish_slope[j] = inside * slope[j]
+        below, above = wish[j] < bounds[j], wish[j] > bounds[m + j]
+        wish_slope[j] = (1 - below - above) * slope[j]
         bound_slope[j], bound_slope[m + j] = below * slope[j], above * slope[j]
     bound_slope[2 * m] = heads.pull(r.actor, t, wish_slope, gate(r, t), target)
     for i in range(r.features):

@@ -39,11 +39,14 @@ class Actor(NamedTuple):
 class Trainer:
     """Trains an actor for one problem. `best` holds the weights of the best so far.
 
-    `failure` is what a start counts for when only one of two actors keeps it safe.
+    `failure` is what a start counts for when only one of two actors keeps it safe. A round's
+    last actor is kept unless it costs more than the best by the share `favour`.
     """
 
-    def __init__(self, graph: Graph, local: Local, failure: float = 2.0) -> None:
-        self._failure = failure
+    def __init__(
+        self, graph: Graph, local: Local, failure: float = 2.0, favour: float = 0.0
+    ) -> None:
+        self._failure, self._favour = failure, favour
         self._rng = rng = np.random.default_rng(graph.problem.scenario.seed)
         self._graph, self._local, self.plan = graph, local, make_plan(graph, local)
         self.learner = learner = Vgl(graph, self.plan, rng)
@@ -161,11 +164,11 @@ class Trainer:
             self._score = self._trials.score(self.best)
         return self._score
 
-    def _try_average(self) -> float:
+    def _try_average(self, favour: float = 0.0) -> float:
         """Keep the averaged actor if it is the best so far, and return its advantage."""
         score = self._trials.score(self._average)
         advantage = score.advantage(self._best_score(), self._failure)
-        if advantage > 0:
+        if advantage > -favour:
             self._score, self.best[:] = score, self._average
             self._best_critic[:] = self.learner.critic.net.weights
         return advantage
@@ -175,7 +178,9 @@ class Trainer:
         if self._round == 0:
             self._trials.use_all_starts()
             self._score = None
-        if self._try_average() < -0.1 and self._round > 0:  # gone astray: go back, more gently
+        if (
+            self._try_average(self._favour) < -0.1 and self._round > 0
+        ):  # gone astray: go back, more gently
             learner.actor.weights[:], learner.critic.net.weights[:] = self.best, self._best_critic
             self._caution /= 2
         score = self._best_score()

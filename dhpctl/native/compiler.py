@@ -50,8 +50,8 @@ def compile_routines(routines: Sequence[Routine], width: int) -> Compiled:
     bodies = []
     for index, (function, kinds) in enumerate(routines):
         program = record(function)
-        if "d" not in kinds and any(step.operation in _POLYNOMIALS for step in program.steps):
-            program = record(replay(program, _POLYNOMIALS))
+        if "d" not in kinds and any(step.operation in POLYNOMIALS for step in program.steps):
+            program = record(replay(program, POLYNOMIALS))
         bodies.append(_Writer(width, declarations).function(f"routine{index}", program, kinds))
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=binding.get_host_cpu_name(),
@@ -112,7 +112,7 @@ def _exp(x: ca.SX) -> ca.SX:
 
 
 #: The C library takes one lane at a time. These take all, and are as exact as a pack can hold.
-_POLYNOMIALS = {
+POLYNOMIALS = {
     "sin": _sin,
     "cos": _cos,
     "tan": lambda angle: _sin(angle) / _cos(angle),

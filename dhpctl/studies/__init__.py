@@ -1,0 +1,1 @@
+"""Many runs at once: the papers' experiments, and sweeps over any scenario."""
