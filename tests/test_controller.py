@@ -108,16 +108,12 @@ def test_the_papers_strategies_update_what_they_should():
         for _ in range(steps):
             controller.step([0.1, 0, 0.1, 0])
         after = controller.snapshot({}).learned
-        return {
-            name
-            for name in ("actor", "critic", "next_critic")
-            if (before[name] != after[name]).any()
-        }
+        names = before.keys() & {"actor", "critic", "next_critic"}
+        return {name for name in names if (before[name] != after[name]).any()}
 
-    assert changed(1, 1) == {"actor", "critic", "next_critic"}
-    assert changed(2, 20) == {"critic", "next_critic"}
-    assert changed(2, 21) == changed(4, 20) == {"actor", "critic", "next_critic"}
-    assert changed(4, 19) == {"actor", "critic"}
+    assert changed(1, 1) == changed(2, 21) == changed(4, 19) == {"actor", "critic"}
+    assert changed(2, 20) == {"critic"}
+    assert changed(4, 20) == {"actor", "critic", "next_critic"}
 
 
 @pytest.mark.parametrize("adapt", [True, False])

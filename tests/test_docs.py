@@ -57,6 +57,7 @@ def test_the_reference_names_every_key():
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / file if file else page).read_text()
+            path = page.parent / file if file else page
+            text = "" if path.is_dir() else path.read_text()
             titles = (re.sub(r"[^\w -]", "", each) for each in re.findall(r"^#+ (.*)", text, re.M))
             assert anchor in ["", *(each.lower().replace(" ", "-") for each in titles)], page

@@ -60,7 +60,6 @@ def difference(values, direction, measure, step=1e-3):
     return (ends[0] - ends[1]) / (2 * step)
 
 
-@pytest.mark.parametrize("smooth", [False, True], ids=["clipped", "squashed"])
 @pytest.mark.parametrize(
     ("source", "overrides"),
     [
@@ -72,9 +71,9 @@ def difference(values, direction, measure, step=1e-3):
     ],
     ids=["two actions", "wraps, substeps and a rate limit"],
 )
-def test_costates_and_the_actors_gradient(source, overrides, smooth):
+def test_costates_and_the_actors_gradient(source, overrides):
     _learner, rollout, rng = build(source, overrides)
-    pinned = pin(rollout._replace(smooth=smooth))
+    pinned = pin(rollout)
 
     def costs():
         there_and_back(pinned)

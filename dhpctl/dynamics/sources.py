@@ -14,6 +14,7 @@ import casadi as ca
 import numpy as np
 
 from dhpctl.arrays import Array, Indices
+from dhpctl.config.loader import SHIPPED
 from dhpctl.config.origin import Key, suggest
 from dhpctl.config.rules import check_names
 from dhpctl.config.schema import Action, Scenario
@@ -130,6 +131,8 @@ def find_object(scenario: Scenario, key: Key, source: str) -> object:
             key, f"'{source}' is not built in. {cure}For your own, write file.py:function."
         )
     path = scenario.folder / file
+    if not path.is_file() and file == "papers.py":  # so that a copy of a shipped scenario runs
+        path = SHIPPED / file
     if not path.is_file():
         raise scenario.error(key, f"there is no file {path}. Give it relative to the scenario.")
     module = sys.modules[f"dhpctl_model_{path.stem}"] = ModuleType(f"dhpctl_model_{path.stem}")

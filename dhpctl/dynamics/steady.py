@@ -1,5 +1,6 @@
 """The steady state: where the controller is to hold the plant, and the action that holds it."""
 
+import threading
 from typing import NamedTuple
 
 import casadi as ca
@@ -13,6 +14,8 @@ _QUIET = {
     "show_eval_warnings": False,
     "ipopt": {"print_level": 0, "sb": "yes"},
 }
+#: IPOPT's linear solver must not run in two threads at once.
+_one_solver = threading.Lock()
 
 
 class Steady(NamedTuple):
@@ -68,7 +71,10 @@ class Balance(NamedTuple):
         found = []
         for guess in guesses:
             box = {"lbx": self.low / self.scale, "ubx": self.high / self.scale}
-            result = solver(x0=guess / self.scale, p=guesses[0] / self.scale, lbg=0, ubg=0, **box)
+            with _one_solver:
+                result = solver(
+                    x0=guess / self.scale, p=guesses[0] / self.scale, lbg=0, ubg=0, **box
+                )
             rough = result["x"].full().ravel() * self.scale
             # An exact zero matters to friction and to abs(), and IPOPT only gets close.
             rough[np.abs(rough) < 1e-7 * self.scale] = 0
