@@ -30,7 +30,7 @@ NETWORKS = {
     | {"actor_hidden": 4, "critic_hidden": 4, "actor_gain": 0.1, "critic_gain": 0.1}
     | {"initial_weights": 1},
 }
-NOISE, NEAR = 0.25, 0.001
+NOISE, NEAR = 0.25, 0.01
 
 
 def _iterations(lab: Lab, sigma: float, alpha: float, trials: int) -> Array:

@@ -151,7 +151,7 @@ def longer_pole(trials: int) -> Findings:
             told[1].classic.tune(lab.learner.model_copy(update=gains))
             survived, paths["learning"] = _on_a_longer_pole(told[1].controller, overrides, factor)
             held["learning at ×1, not told"][-1].append(survived)
-    paths["frozen"] = _on_a_longer_pole(lab.controller, overrides, FACTORS[-1])[1]
+        paths["frozen"] = _on_a_longer_pole(lab.controller, overrides, FACTORS[-1])[1]
     default = [_on_a_longer_pole(pole.default_learner(THETA_X).fork(), {}, k) for k in FACTORS]
     paths["the default"] = default[-1][1]
     shares = {label: np.mean(each, axis=0).tolist() for label, each in held.items()}

@@ -131,7 +131,7 @@ def cart_inputs(trials: int) -> Findings:
     }
     without, told = (row["balanced"] for row in rows.values())
     claim = Claim(
-        "With the cart's inputs it does not always converge",
+        "The cart's inputs make it less likely to converge",
         f"{told:.0%} balance, against {without:.0%}",
         told < without - 0.05,
     )

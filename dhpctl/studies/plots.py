@@ -10,7 +10,10 @@ from matplotlib.figure import Figure
 
 
 class Series(NamedTuple):
-    """A line, or with `dots` only its points. `margins` are drawn as error bars."""
+    """A line, only its points with `dots`, or bars if `x` is text.
+
+    `margins` are drawn as error bars.
+    """
 
     label: str
     x: Sequence[Any]
@@ -41,14 +44,17 @@ def draw(path: Path, panels: list[Panel]) -> None:
 
 
 def _fill(axes: Any, panel: Panel) -> None:
-    for label, x, y, margins, dots in panel.series:
-        named = isinstance(x[0], str)
-        style = {"marker": "o" if dots or len(x) < 30 else "", "markersize": 4, "capsize": 3}
-        bars = margins and np.array(margins, dtype=float)
-        line = "" if dots or named else "-"
-        axes.errorbar(x, np.array(y, dtype=float), bars, label=label, linestyle=line, **style)
-        if named and sum(map(len, x)) > 50:
-            axes.tick_params("x", labelrotation=25, labelrotation_mode="xtick")
+    for index, (label, x, y, margins, dots) in enumerate(panel.series):
+        values, bars = np.array(y, dtype=float), margins and np.array(margins, dtype=float)
+        if isinstance(x[0], str):
+            width = 0.8 / len(panel.series)
+            places = np.arange(len(x)) - 0.4 + (index + 0.5) * width
+            axes.bar(places, values, width, yerr=bars, label=label)
+            slant = {"rotation": 25, "ha": "right"} if sum(map(len, x)) > 50 else {}
+            axes.set_xticks(range(len(x)), x, **slant)
+        else:
+            style = {"marker": "o" if dots or len(x) < 30 else "", "markersize": 4, "capsize": 3}
+            axes.errorbar(x, values, bars, label=label, linestyle="" if dots else "-", **style)
     axes.set(title=panel.title, xlabel=panel.across, ylabel=panel.up)
     for name in panel.logarithmic:
         axes.set(**{f"{name}scale": "log"})
