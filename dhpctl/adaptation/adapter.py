@@ -25,8 +25,9 @@ from dhpctl.learning.training import Actor, Trainer
 
 #: A change may take this many designs in a row. After that they are this many periods apart.
 DESIGNS, APART = 100, 3
-#: An actor is retrained once its model is out by this share of any rate,
-MATERIAL = 0.05
+#: An actor is retrained once its model is out by this share of any rate, or by this smaller one
+#: if it was itself trained on a hasty estimate,
+MATERIAL, REFINED = 0.05, 0.015
 #: and the estimate has had this many periods to settle.
 SETTLING = 25
 #: The least periods between two retrainings. It doubles for as long as they keep being needed.
@@ -257,7 +258,9 @@ class Adapter:
 
     def _trained(self, local: Local, live: Actor, stale: bool) -> Actor | None:
         estimation, parameters = self._estimation, local.settings.steady.parameters
-        if stale or estimation.difference(parameters, live.parameters) > MATERIAL:
+        written = np.array_equal(live.parameters, estimation.problem.values)
+        share = MATERIAL if written else REFINED
+        if stale or estimation.difference(parameters, live.parameters) > share:
             return WORKER.call(retrained, estimation.graph, local, live)
         return None
 
@@ -271,3 +274,4 @@ class Adapter:
             self.schedule.retrainings += 1
             self._previous, self.schedule.swapped_at = self._pilot.copy(), self._now
             self._use(partial(self._pilot.install, actor))
+            self._plan_training()
