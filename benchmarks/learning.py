@@ -102,4 +102,4 @@ def _report(name: str, pool: Executor, seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    main({name: partial(_report, name) for name in TASKS}, first=300)
+    main({name: partial(_report, name) for name in TASKS})
