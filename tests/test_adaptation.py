@@ -59,15 +59,24 @@ def test_a_longer_pole_is_held_and_then_recovered_from_where_its_own_lqr_drops(v
     assert path.cost < 1.05 * task.optimum(near, [path]) < np.inf
 
 
-@pytest.mark.parametrize("seed", [0, 313, 319])
-def test_a_pendulum_of_twice_the_mass_is_swung_up_again(seed):
-    change = {"seed": seed, "duration": 50, "plant.episode": 25, "plant.start": {"angle": 3.1}}
-    change["plant.events"] = [{"time": 10, "parameters": {"mass": 2}}]
-    controller = dhpctl.Controller(dhpctl.load_scenario("pendulum", {"seed": seed}))
-    controller.train()
-    adaptive, frozen = (run(controller, change, on, "pendulum")[1][1] for on in (True, False))
+HEAVIER = {"duration": 50, "plant.episode": 25, "plant.start": {"angle": 3.1}}
+HEAVIER["plant.events"] = [{"time": 10, "parameters": {"mass": 2}}]
+
+
+def test_a_pendulum_of_twice_the_mass_is_swung_up_again():
+    controller = trained("pendulum", {})
+    adaptive, frozen = (run(controller, HEAVIER, on, "pendulum")[1][1] for on in (True, False))
     assert abs(np.sin(adaptive.last[0] / 2)) < 0.01
     assert adaptive.cost < frozen.cost
+
+
+@pytest.mark.parametrize("seed", [313, 319])
+def test_an_actor_that_was_retrained_on_a_hasty_estimate_is_trained_again(seed):
+    controller = dhpctl.Controller(dhpctl.load_scenario("pendulum", {"seed": seed}))
+    controller.train()
+    adapted, episodes = run(controller, HEAVIER | {"seed": seed}, source="pendulum")
+    assert adapted.adaptation["retrainings"] >= 2
+    assert abs(np.sin(episodes[1].last[0] / 2)) < 0.01
 
 
 @pytest.mark.parametrize(
