@@ -10,11 +10,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dhpctl.config import document, rules
-from dhpctl.config.origin import Key, Origin, suggest
+from dhpctl.config.origin import SHIPPED, Key, Origin, suggest
 from dhpctl.config.schema import Misplaced, Scenario
 from dhpctl.errors import InputError
-
-SHIPPED = Path(__file__).parent / "scenarios"
 
 
 def shipped_names() -> list[str]:

@@ -9,6 +9,9 @@ from dhpctl.errors import InputError
 
 Key = tuple[str | int, ...]
 
+#: Where the scenarios that come with dhpctl are.
+SHIPPED = Path(__file__).parent / "scenarios"
+
 
 @dataclass
 class Origin:

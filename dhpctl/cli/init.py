@@ -7,8 +7,8 @@ from pathlib import Path
 import yaml
 
 from dhpctl.cli.display import tell
-from dhpctl.config.loader import SHIPPED, shipped_names
-from dhpctl.config.origin import suggest
+from dhpctl.config.loader import shipped_names
+from dhpctl.config.origin import SHIPPED, suggest
 from dhpctl.config.schema import adapter_of
 from dhpctl.errors import InputError
 from dhpctl.plant_sim.adapters.draft import draft

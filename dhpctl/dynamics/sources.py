@@ -14,8 +14,7 @@ import casadi as ca
 import numpy as np
 
 from dhpctl.arrays import Array, Indices
-from dhpctl.config.loader import SHIPPED
-from dhpctl.config.origin import Key, suggest
+from dhpctl.config.origin import SHIPPED, Key, suggest
 from dhpctl.config.rules import check_names
 from dhpctl.config.schema import Action, Scenario
 from dhpctl.dynamics.plants import BUILT_IN

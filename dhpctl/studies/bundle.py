@@ -9,7 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from dhpctl.config.loader import SHIPPED, load_scenario
+from dhpctl.config.loader import load_scenario
+from dhpctl.config.origin import SHIPPED
 from dhpctl.config.schema import Scenario
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError

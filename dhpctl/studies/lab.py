@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dhpctl.config.loader import SHIPPED, load_scenario
+from dhpctl.config.loader import load_scenario
+from dhpctl.config.origin import SHIPPED
 from dhpctl.control.controller import Controller
 from dhpctl.control.loop import Loop
 

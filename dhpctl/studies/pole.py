@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.config.loader import SHIPPED, load_scenario
+from dhpctl.config.loader import load_scenario
+from dhpctl.config.origin import SHIPPED
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
 from dhpctl.plant_sim.simulation import Episode, Simulation
