@@ -43,6 +43,10 @@ Connect = Annotated[
 KeyFile = Annotated[
     Path | None, typer.Option("--keys", metavar="FILE", help="A key file from `dhpctl keys`.")
 ]
+Recorded = Annotated[Path, typer.Argument(metavar="DIR", help="A recorded run.")]
+Plant = Annotated[
+    str | None, typer.Option("--plant", metavar="NAME", help="Which of a service's plants.")
+]
 Child = Annotated[bool, typer.Option("--child", hidden=True)]
 
 
@@ -196,6 +200,58 @@ def conform(
     from dhpctl.cli.conform import conform
 
     conform(_load(source, settings), bind, wait, json)
+
+
+@app.command()
+def replay(folder: Recorded, json: Json = False) -> None:
+    """Feed a recorded run to a new controller, and exit with 1 if any action differs."""
+    from dhpctl.cli.replay import replay
+
+    replay(folder, json)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Recorded runs.")],
+    plant: Plant = None,
+) -> None:
+    """Write report.html into the first run's folder. Several runs are overlaid."""
+    from dhpctl.cli.report import report
+
+    report(folders, plant)
+
+
+@app.command()
+def watch(
+    connect: Connect = ENDPOINT,
+    keys: KeyFile = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Default: any free one.")] = 0,
+) -> None:
+    """Serve a live page of a running service, on this machine only."""
+    from dhpctl.cli.watch import watch
+
+    watch(connect, keys, port)
+
+
+@app.command()
+def export(
+    source: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A checkpoint, or a recorded run's folder.")
+    ],
+    to: Annotated[
+        Literal["c", "onnx", "csv", "parquet", "mat"],
+        typer.Option(help="c or onnx for the frozen controller; the others for a recording."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")],
+    plant: Plant = None,
+) -> None:
+    """Write a controller as C or ONNX, or a recording as tables."""
+    if to in ("c", "onnx"):
+        from dhpctl.cli.export import export
+    else:
+        from dhpctl.cli.tables import export
+
+    export(source, to, out, plant)
 
 
 @app.command()

@@ -1,0 +1,1 @@
+"""The frozen controller, written out as C or ONNX."""

@@ -1,0 +1,1 @@
+"""Recordings of runs: their layout, writing, reading and conversion."""

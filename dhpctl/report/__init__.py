@@ -1,0 +1,1 @@
+"""One offline page about recorded runs."""
