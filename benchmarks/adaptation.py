@@ -163,7 +163,7 @@ def pole(pool: Executor, seeds: range) -> None:
 
 def _in_real_time(variant: dict[str, object], seed: int) -> tuple[int, int]:
     settings = variant | longer_pole(2.5) | {"seed": seed, "clock": "realtime", "duration": 9}
-    command = [*DHPCTL, "run", "cartpole-pole", "--json", *_flags(settings)]
+    command = [*DHPCTL, "run", "cartpole-pole", "--json", "--no-record", *_flags(settings)]
     result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     return result["failures"], result["deadline_misses"]
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import gymnasium
@@ -30,10 +31,13 @@ class Service(NamedTuple):
 def serving(
     *arguments: object, bind: str = "tcp://127.0.0.1:*", prefix: Iterable[str] = ()
 ) -> Iterator[Service]:
-    """Run `dhpctl serve` from when it listens until the block ends."""
+    """Run `dhpctl serve` from when it listens until the block ends, in a folder of its own."""
     command = [*prefix, *DHPCTL, "serve", *map(str, arguments), "--bind", bind]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+    with (
+        TemporaryDirectory() as folder,
+        subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, cwd=folder) as process,
+    ):
         try:
             line = process.stdout.readline()
             if not line.startswith("listening on "):

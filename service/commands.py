@@ -1,22 +1,41 @@
 """What an operator can tell a running service."""
 
-from functools import partial
-
 from dhpctl.clients.messages import Message, Refusal
 from dhpctl.config.origin import suggest
 from dhpctl.control.controller import Controller
 from dhpctl.errors import RunError
 from dhpctl.service.keeper import Keeper
+from dhpctl.service.recorder import Recorder
 from dhpctl.service.session import Later, Session, with_target
 
 COMMANDS = ("status", "target", "freeze", "resume", "save", "rollback")
+#: What a recording says of those that change a controller.
+DONE = {
+    "target": "An operator changed the targets.",
+    "freeze": "An operator froze learning.",
+    "resume": "An operator resumed learning.",
+    "rollback": "An operator rolled the controller back.",
+}
+
+
+def carry_out(command: str, controller: Controller, detail: Message) -> bool:
+    """Do a command that changes a controller, and return whether that did anything."""
+    if command == "target":
+        controller.retarget(detail["target"])
+    elif command in ("freeze", "resume"):
+        controller.adapt = command == "resume"
+    elif command == "rollback":
+        return controller.roll_back()
+    return command in DONE
 
 
 class Commands:
     """Answers `tell` with the status of the plants that it concerned."""
 
-    def __init__(self, keeper: Keeper, sessions: dict[bytes, Session]) -> None:
-        self._keeper, self._sessions = keeper, sessions
+    def __init__(
+        self, keeper: Keeper, sessions: dict[bytes, Session], recorder: Recorder | None
+    ) -> None:
+        self._keeper, self._sessions, self._recorder = keeper, sessions, recorder
 
     def obey(self, message: Message) -> Message:
         """Carry out a command, for the named plant or for all."""
@@ -27,13 +46,21 @@ class Commands:
         if command == "save":
             raise self._saving(plants)
         if command == "target":
-            [controller] = plants.values()
-            return with_target(controller, message.get("target"), partial(self._status, plants))
-        if command == "rollback" and not next(iter(plants.values())).roll_back():
-            raise Refusal("bad_command", "There is no earlier actor to roll back to.")
-        if command in ("freeze", "resume"):
-            for controller in [*plants.values(), *[self._keeper.controller] * (name is None)]:
-                controller.adapt = command == "resume"
+            [controller], target = plants.values(), message.get("target")
+            return with_target(
+                controller, target, lambda: self._done(command, plants, target=target)
+            )
+        for controller in plants.values():
+            if not carry_out(command, controller, message) and command == "rollback":
+                raise Refusal("bad_command", "There is no earlier actor to roll back to.")
+        if command in ("freeze", "resume") and name is None:  # for plants that are yet to come
+            carry_out(command, self._keeper.controller, message)
+        return self._done(command, plants)
+
+    def _done(self, command: str, plants: dict[str, Controller], **detail: object) -> Message:
+        if self._recorder and command in DONE:
+            for name in plants:
+                self._recorder.event(name, command, DONE[command], **detail)
         return self._status(plants)
 
     def _chosen(self, name: object, one: bool) -> dict[str, Controller]:
@@ -49,7 +76,9 @@ class Commands:
     def _saving(self, plants: dict[str, Controller]) -> Later:
         keeper, faults = self._keeper, []
         if not keeper.paths:
-            raise Refusal("not_saved", "The service has no `--checkpoint` or `--out` to save to.")
+            raise Refusal(
+                "not_saved", "The service has no `--checkpoint` and no folder to save to."
+            )
         snapshot = keeper.snapshot()
 
         def write() -> None:
@@ -76,4 +105,6 @@ class Commands:
                 "target": controller.target,
                 "adaptation": controller.adaptation,
             } | {key: getattr(session, key, 0) for key in Session.COUNTS}
-        return {"type": "status", "plants": status, "checkpoint": self._keeper.status()}
+        recording = self._recorder and self._recorder.status()
+        kept = {"checkpoint": self._keeper.status(), "recording": recording}
+        return {"type": "status", "plants": status} | kept

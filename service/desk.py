@@ -11,6 +11,7 @@ from dhpctl.service.commands import Commands
 from dhpctl.service.hello import check_hello
 from dhpctl.service.keeper import Keeper
 from dhpctl.service.peers import Peers
+from dhpctl.service.recorder import Recorder
 from dhpctl.service.requests import Request
 from dhpctl.service.session import Later, Session
 
@@ -20,10 +21,11 @@ MAX_PLANTS = 1024
 class Desk:
     """Serves each plant with its own copy of the keeper's controller."""
 
-    def __init__(self, keeper: Keeper, peers: Peers) -> None:
+    def __init__(self, keeper: Keeper, peers: Peers, recorder: Recorder | None = None) -> None:
         self._controller, self._plants, self._peers = keeper.controller, keeper.plants, peers
         self.sessions: dict[bytes, Session] = {}
-        self._commands, self._faults = Commands(keeper, self.sessions), set[type]()
+        self._commands, self._faults = Commands(keeper, self.sessions, recorder), set[type]()
+        self._recorder = recorder
 
     def reply(self, request: Request, finish: Callable[[], Message] | None = None) -> Message:
         """Return the reply, or raise `Later`, whose `finish` is then to be given back."""
@@ -79,4 +81,6 @@ class Desk:
         if any(each.name == name and other != identity for other, each in self.sessions.items()):
             raise Refusal("name_in_use", f"A plant called {name!r} is already connected.")
         session = self.sessions[identity] = Session(name, hello, self._plants[name])
+        if self._recorder:
+            self._recorder.hello(session)
         return session.welcome()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from time import perf_counter
 
 import msgpack
 import zmq
@@ -45,9 +46,9 @@ class Gate:
             identity = self._receive()
         except zmq.Again:
             return None
-        frame = self._receive(0, False)
+        arrived, frame = perf_counter(), self._receive(0, False)
         if not frame.more and len(frame) <= self._longest:
-            return Request(identity, False, frame)
+            return Request(identity, False, frame, arrived)
         if delimited := frame.more and not len(frame):
             frame = self._receive(0, False)
         if frame.more:
@@ -57,8 +58,8 @@ class Gate:
         elif len(frame) > self._longest:
             flaw = Refusal("too_long", f"A frame may hold at most {self._longest} bytes.")
         else:
-            return Request(identity, delimited, frame)
-        return Request(identity, delimited, _EMPTY, flaw)
+            return Request(identity, delimited, frame, arrived)
+        return Request(identity, delimited, _EMPTY, arrived, flaw)
 
     def send(self, request: Request, reply: Message) -> None:
         """Answer a request. This never waits: a peer that does not read loses its replies."""

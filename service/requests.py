@@ -15,6 +15,7 @@ class Request:
     identity: bytes
     delimited: bool  # it began with an empty frame, as REQ sends
     frame: zmq.Frame
+    arrived: float  # by `perf_counter`
     flaw: Refusal | None = None
     message: Message | None = field(default=None, repr=False)
 

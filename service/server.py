@@ -9,6 +9,7 @@ from dhpctl.clients.messages import Message
 from dhpctl.service.desk import Desk
 from dhpctl.service.gate import TICK, Gate
 from dhpctl.service.keeper import Keeper
+from dhpctl.service.recorder import Recorder
 from dhpctl.service.requests import Request, supersede
 from dhpctl.service.session import Later
 
@@ -21,8 +22,9 @@ PARKED_ROOM = 64
 class Server:
     """Answers the plants at a gate. `serving` is the connection that it is answering."""
 
-    def __init__(self, gate: Gate, keeper: Keeper) -> None:
-        self._gate, self._keeper, self.desk = gate, keeper, Desk(keeper, gate.peers)
+    def __init__(self, gate: Gate, keeper: Keeper, recorder: Recorder | None) -> None:
+        self._gate, self._keeper, self.desk = gate, keeper, Desk(keeper, gate.peers, recorder)
+        self._recorder = recorder
         self._realtime = keeper.controller.scenario.clock == "realtime"
         self._lines: dict[bytes, deque[Request]] = {}
         self._parked: dict[bytes, tuple[Job[object], Request, Callable[[], Message]]] = {}
@@ -51,12 +53,15 @@ class Server:
             self._keeper.tick()
 
     def _answer(self, request: Request, finish: Callable[[], Message] | None = None) -> None:
-        self.serving = request.identity
+        self.serving = identity = request.identity
         try:
-            self._gate.send(request, self.desk.reply(request, finish))
+            self._gate.send(request, reply := self.desk.reply(request, finish))
         except Later as later:
             job = Job(later.work, self._realtime, CHORES)
-            self._parked[request.identity] = job, request, later.finish
+            self._parked[identity] = job, request, later.finish
+            return
+        if self._recorder and reply["type"] == "action":
+            self._recorder.step(self.desk.sessions[identity], request.arrived)
 
     def _take_turns(self) -> None:
         """Take in what has arrived, and answer one request of each connection."""

@@ -11,7 +11,7 @@ from dhpctl.errors import InputError
 
 #: An action that was applied is believed up to this many spans beyond its limits.
 CREDIBLE = 10
-LARGEST = 1e100
+LARGEST, COUNTABLE = 1e100, 2**63
 
 _NUMBERS = {int, float}
 
@@ -61,6 +61,8 @@ class Session:
         self.answered = self.superseded = self.refused = 0
         self._seq: float = -math.inf
         self._episode: int | None = None
+        #: The last step, in the scenario's order, for a recorder.
+        self.latest: tuple[Any, ...] = ()
         controller.reset()
 
     def welcome(self) -> Message:
@@ -82,10 +84,12 @@ class Session:
             seq, episode = whole(seq), whole(episode)
             if seq is None or episode is None:
                 raise Refusal("malformed", "A state needs whole numbers for `seq` and `episode`.")
+        if not (-COUNTABLE <= seq < COUNTABLE and -COUNTABLE <= episode < COUNTABLE):
+            raise Refusal("bad_value", "`seq` and `episode` must be under 2^63.")
         if seq <= self._seq:
             raise Refusal("stale", f"`seq` must rise, and {self._seq} has been answered.")
         observation = _numbers(state, "observation", self._observations, self._observation_from)
-        applied, end = state.get("applied"), state.get("end")
+        time, applied, end = state.get("time"), state.get("applied"), state.get("end")
         if applied is not None:
             applied = _numbers(state, "applied", self._actions, self._applied_from)
             if not all(
@@ -95,18 +99,20 @@ class Session:
         if end is not None and end not in ("failed", "timeout"):
             raise Refusal("malformed", '`end` must be "failed" or "timeout".')
         if (target := state.get("target")) is not None:
-            finish = partial(self._act, seq, episode, observation, applied, end)
+            finish = partial(self.act, seq, episode, time, observation, applied, end)
             return with_target(self.controller, target, finish)
-        return self._act(seq, episode, observation, applied, end)
+        return self.act(seq, episode, time, observation, applied, end)
 
-    def _act(
+    def act(
         self,
         seq: int,
         episode: int,
+        time: object,
         observation: list[float],
         applied: list[float] | None,
         end: str | None,
     ) -> Message:
+        """Return the reply to a checked state, whose lists are in the scenario's order."""
         controller = self.controller
         if episode != self._episode:
             controller.reset()
@@ -114,10 +120,11 @@ class Session:
             controller.skip(int(seq - self._seq - 1))
         self._seq, self._episode = seq, episode
         self.answered += 1
-        action = controller.reply(observation, None, applied, end)
+        action, mode = controller.reply(observation, None, applied, end), controller.mode
+        self.latest = episode, seq, time, observation, action, applied, mode, end
         if self._action_from:
             action = _ordered(action, self._action_from)
-        return {"type": "action", "seq": seq, "action": action, "mode": controller.mode}
+        return {"type": "action", "seq": seq, "action": action, "mode": mode}
 
 
 def _order(given: list[str], wanted: list[str]) -> list[int] | None:

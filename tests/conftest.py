@@ -1,4 +1,5 @@
 import subprocess
+from contextlib import chdir
 from textwrap import dedent
 from uuid import uuid4
 
@@ -64,6 +65,13 @@ def command(*arguments, **options):
     return subprocess.run(
         [*DHPCTL, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
     )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _elsewhere(tmp_path_factory):
+    """Keep runs that are recorded by default out of the repository."""
+    with chdir(tmp_path_factory.mktemp("cwd")):
+        yield
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -28,8 +29,10 @@ def test_the_tutorial_shows_the_example_files():
 
 
 @pytest.mark.parametrize("line", blocks("docs/your-own-plant.md", "sh")[0].splitlines())
-def test_the_tutorials_commands_run_without_a_failure(line):
-    result = command(*shlex.split(line)[1:], "--json", cwd=EXAMPLES)
+def test_the_tutorials_commands_run_without_a_failure(line, tmp_path):
+    result = command(
+        *shlex.split(line)[1:], "--json", cwd=shutil.copytree(EXAMPLES, tmp_path / "own")
+    )
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout).get("failures", 0) == 0
 

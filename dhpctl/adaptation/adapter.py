@@ -4,16 +4,15 @@ The observer corrects the model every period. When that has moved, the fast laye
 steady state and the Riccati gain again. Once it has settled, the slow layer trains a new actor.
 """
 
-import logging
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from dhpctl.adaptation import jobs
+from dhpctl.adaptation.agenda import DESIGN, LOOK, TRAINING, Agenda
 from dhpctl.adaptation.estimation import Estimation
 from dhpctl.adaptation.jobs import Job, check_wanted
-from dhpctl.adaptation.lateness import better_lateness, recent_lines
+from dhpctl.adaptation.lateness import better_lateness, recent_lines, spare
 from dhpctl.adaptation.observer import AFTER_GAP, CHANGED, KEPT, MOVED, Observer
 from dhpctl.adaptation.pilot import Aim, Pilot
 from dhpctl.adaptation.worker import WORKER
@@ -43,9 +42,7 @@ FAVOUR = 0.03
 #: long as that makes no difference to the gain.
 NEAR = 0.02
 #: After a change, a delay is first looked for this many periods later, then ever less often.
-LOOK = 6
-
-_log = logging.getLogger("dhpctl")
+FIRST_LOOK = 6
 
 
 def retrained(graph: Graph, local: Local, live: Actor) -> Actor:
@@ -68,7 +65,7 @@ class Schedule(Numbered):
     design_owed: float = 0.0
     near: float = NEAR
     look_due: float = np.inf
-    look_gap: float = LOOK
+    look_gap: float = FIRST_LOOK
     changed_at: float = 0.0
     changes: float = 0.0
     retrainings: float = 0.0
@@ -79,10 +76,10 @@ class Adapter:
     """Acts on an observer's news. While `busy`, it wants `attend` called every period."""
 
     def __init__(
-        self, estimation: Estimation, observer: Observer, pilot: Pilot, background: bool
+        self, estimation: Estimation, observer: Observer, pilot: Pilot, agenda: Agenda
     ) -> None:
         self._estimation, self._observer, self._pilot = estimation, observer, pilot
-        self._background, self._nominal = background, estimation.problem.steady
+        self.agenda, self._nominal = agenda, estimation.problem.steady
         self._designing: Job[tuple[Array, Aim]] | None = None
         self._training: Job[Actor | None] | None = None
         self._looking: Job[int | None] | None = None
@@ -98,8 +95,7 @@ class Adapter:
         """Design at once, given the steady state on the model as written."""
         self._nominal, self._designing = nominal, None
         self._observer.anchor.nominal[:] = nominal.point
-        self._start_design(background=False)
-        self._finish_design()
+        self._use_design(Job(self._design(), False, DESIGN.queue).result)
         self._plan_training()
 
     def retarget(self, nominal: Steady) -> None:
@@ -113,22 +109,23 @@ class Adapter:
 
     def attend(self, news: int, learn: bool) -> None:
         """Start whatever the news calls for, and put finished work to use."""
-        schedule, now = self.schedule, self._now
+        schedule, now, agenda = self.schedule, self._now, self.agenda
         if news & CHANGED:
             self._note_change()
         if learn and now >= schedule.look_due and not self._looking:
             self._start_looking()
-        if self._looking and self._looking.done:
+        if self._looking and agenda.lands(LOOK, self._looking):
             news |= self._finish_looking(self._looking.result)
         affordable = schedule.designs_paid < now + DESIGNS * APART
         if (news or schedule.design_owed) and affordable and not self._designing:
             schedule.designs_paid = max(schedule.designs_paid, now) + APART
-            self._start_design(self._background)
+            self._designing = agenda.start(DESIGN, self._design())
             self._plan_training()
-        self._finish_design()
+        if self._designing and agenda.lands(DESIGN, self._designing):
+            self._use_design(self._designing.result)
         if learn and now >= schedule.training_due and not self._training:
             self._start_training()
-        if learn and self._training and self._training.done:
+        if learn and self._training and agenda.lands(TRAINING, self._training):
             self._finish_training(self._training.result)
         self._check_busy()
 
@@ -136,7 +133,7 @@ class Adapter:
         """Note that an episode failed. A new actor on probation gives way to the one before."""
         schedule = self.schedule
         if self._previous and self._now < schedule.swapped_at + PROBATION:
-            _log.info("The new actor failed on the plant, and was rolled back.")
+            self.agenda.note("undone", "The new actor failed on the plant, and was rolled back.")
             self.roll_back()
             schedule.training_due, self.busy = self._now + schedule.spacing, True
         self._previous = None
@@ -169,7 +166,7 @@ class Adapter:
             nominal,
             nominal.point,
         )
-        self._use(lambda: None)
+        self._publish()
         self._target[:], self._point[:] = nominal.target, learned["point"]
         self.schedule = Schedule.of(learned["schedule"])
         self._previous = unpacked(Actor, "previous", learned)
@@ -187,10 +184,11 @@ class Adapter:
     def _note_change(self) -> None:
         schedule, self._previous = self.schedule, None
         schedule.changes += 1
-        if (count := int(schedule.changes)).bit_count() == 1:  # a flood could fill a pipe
-            _log.info("The plant differs from its model (change %d).", count)
+        count = int(schedule.changes)
+        text = f"The plant differs from its model (change {count})."
+        self.agenda.note("change", text, log=count.bit_count() == 1)  # a flood could fill a pipe
         if schedule.look_due == np.inf and not self._estimation.problem.learned:
-            schedule.look_due, schedule.look_gap = self._now + LOOK, LOOK
+            schedule.look_due, schedule.look_gap = self._now + FIRST_LOOK, FIRST_LOOK
             schedule.changed_at = self._now
 
     def _plan_training(self) -> None:
@@ -199,36 +197,37 @@ class Adapter:
             soonest = schedule.trained_at + schedule.spacing
             schedule.training_due, self.busy = max(self._now + SETTLING, soonest), True
 
-    def _start_design(self, background: bool) -> None:
+    def _design(self) -> Callable[[], tuple[Array, Aim]]:
+        """Return the work of designing for the targets and the estimate as they are now."""
         parameters = self._observer.designed[:] = self._observer.parameters.copy()
         self._aimed, self.schedule.design_owed = self._nominal.target, 0
-        self._designing = Job(
-            partial(self._designed, self._nominal, parameters), background, jobs.DESIGNS
-        )
+        return partial(self._designed, self._nominal, parameters)
 
     def _designed(self, nominal: Steady, parameters: Array) -> tuple[Array, Aim]:
         local, newton = self._estimation.anchoring.design(nominal, parameters)
         return newton, self._pilot.prepared(local)
 
-    def _finish_design(self) -> None:
-        if self._designing and self._designing.done:
-            if design := self._designing.result:
-                before, (self._observer.anchor.newton[:], aim) = self._pilot.local, design
-                if (aim.local.settings.steady.target != before.settings.steady.target).any():
-                    change = np.linalg.norm(aim.local.gain - before.gain)
-                    alike = change < 0.01 * np.linalg.norm(before.gain)
-                    self.schedule.near = min(2 * self.schedule.near, 0.5) if alike else NEAR
-                self._use(partial(self._pilot.aim, aim))
-            self._designing = None
+    def _use_design(self, design: tuple[Array, Aim] | None) -> None:
+        self._designing = None
+        if design:
+            before, (self._observer.anchor.newton[:], aim) = self._pilot.local, design
+            if (aim.local.settings.steady.target != before.settings.steady.target).any():
+                change = np.linalg.norm(aim.local.gain - before.gain)
+                alike = change < 0.01 * np.linalg.norm(before.gain)
+                self.schedule.near = min(2 * self.schedule.near, 0.5) if alike else NEAR
+            self._use(partial(self._pilot.aim, aim))
 
     def _use(self, change: Callable[[], None]) -> None:
         """Make a change to the pilot, and put back the estimate and targets, which may be newer."""
         point = self._point.copy()
         change()
-        parameters = self._observer.parameters
-        self._observer.filter.constants[:, : len(parameters)] = parameters
+        self._publish()
         if (self._target != self._nominal.target).any():
             self._target[:], self._point[:] = self._nominal.target, point
+
+    def _publish(self) -> None:
+        parameters = self._observer.parameters
+        self._observer.filter.constants[:, : len(parameters)] = parameters
 
     def _start_looking(self) -> None:
         schedule, observer = self.schedule, self._observer
@@ -236,25 +235,26 @@ class Adapter:
         schedule.look_due = self._now + schedule.look_gap if schedule.look_gap < KEPT else np.inf
         since, lateness = int(self._now - schedule.changed_at), int(observer.lateness[0])
         arguments = recent_lines(observer), since, lateness, observer.parameters.copy()
-        work = partial(better_lateness, self._estimation, self._pilot.policy, *arguments)
-        self._looking, self.busy = Job(work, self._background, jobs.CHORES), True
+        work = partial(better_lateness, self._estimation, spare(self._pilot.policy), *arguments)
+        self._looking, self.busy = self.agenda.start(LOOK, work), True
 
     def _finish_looking(self, lateness: int | None) -> int:
         observer, self._looking = self._observer, None
         if lateness is None:
             return 0
-        _log.info("Actions take effect %d period(s) later than the scenario says.", lateness)
+        text = f"Actions take effect {lateness} period(s) later than the scenario says."
+        self.agenda.note("delay", text)
         observer.lateness[0], observer.follows[0] = lateness, max(observer.follows[0], AFTER_GAP)
         first = len(observer.parameters) - len(observer.prior)
         observer.parameters[first:] = observer.filter.theta[:] = observer.awake[0] = 0
         self._designing, self._training = None, None
-        self._use(lambda: None)
+        self._publish()
         return MOVED
 
     def _start_training(self) -> None:
         pilot, self.schedule.training_due, self._started = self._pilot, np.inf, self._now
         work = partial(self._trained, pilot.local, pilot.copy(), pilot.stale)
-        self._training = Job(work, self._background, jobs.TRAININGS)
+        self._training = self.agenda.start(TRAINING, work)
 
     def _trained(self, local: Local, live: Actor, stale: bool) -> Actor | None:
         estimation, parameters = self._estimation, local.settings.steady.parameters
@@ -270,7 +270,7 @@ class Adapter:
             soon = self._started < schedule.trained_at + 3 * schedule.spacing
             schedule.spacing = 2 * schedule.spacing if soon else SPACING
             schedule.trained_at = self._started
-            _log.info("An actor for the corrected model is live.")
+            self.agenda.note("swap", "An actor for the corrected model is live.")
             self.schedule.retrainings += 1
             self._previous, self.schedule.swapped_at = self._pilot.copy(), self._now
             self._use(partial(self._pilot.install, actor))

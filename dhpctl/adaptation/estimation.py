@@ -33,6 +33,7 @@ class Estimation:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.problem = problem = graph.problem
+        self.readings = len(set(problem.scenario.model.estimate)) + 1
         self._points = sample_points(problem.scenario, POINTS)
         scale = np.hstack([problem.states.scale, problem.action_scale])
         by_signal, by_parameter = np.hsplit(self._typical_slopes(), [len(scale)])
@@ -44,7 +45,7 @@ class Estimation:
         self.anchoring = Anchoring(graph, self._rate_size)
         self._compile()
 
-    def observer(self, policy: Policy) -> Observer:
+    def observer(self, policy: Policy, readings: Array) -> Observer:
         """Return an observer that feeds `policy`, and believes the model as written."""
         problem, scenario, kalman = self.problem, self.problem.scenario, self._filter(policy)
         inputs = [20 / np.ptp(each.range) for each in scenario.inputs.values()]
@@ -64,6 +65,8 @@ class Estimation:
             estimate=policy.observation,
             hidden=bool((kalman.source < 0).any()),
             anchored=problem.learned or bool(scenario.inputs),
+            named=self._code.addresses[2],
+            readings=readings,
             parameters=problem.values.copy(),
             prior=self._prior,
             designed=problem.values.copy(),
@@ -116,7 +119,7 @@ class Estimation:
             source[state], rough[observation] = observation, ROUGH * travel[state]
         motion, sensing = (
             Sparse(address, rows, columns, np.zeros(len(rows) + observed))
-            for address, (rows, columns) in zip(self._code.addresses, self._places, strict=True)
+            for address, (rows, columns) in zip(self._code.addresses[:2], self._places, strict=True)
         )
         return Filter(
             policy.conversions.predict,
@@ -160,5 +163,6 @@ class Estimation:
         routines = [
             graph.routine([x, u], ca.vertcat(*motion.nonzeros()), "dddd"),
             graph.routine([x, y], ca.vertcat(*sensing.nonzeros(), innovations), "dddd"),
+            graph.routine([], problem.estimates(p), "dddd"),
         ]
         self._code = compile_routines(routines, width=1)

@@ -27,6 +27,13 @@ def recent_lines(observer: Observer) -> Array:
     return observer.recent[np.arange(max(joined - KEPT, 0) + 1, joined + 1) % KEPT]
 
 
+def spare(policy: Policy) -> Policy:
+    """Return a copy of what a filter shares with a policy, with no lateness."""
+    rollout = policy.rollout._replace(constants=policy.rollout.constants.copy())
+    own = policy.observation.copy(), policy.issued.copy(), 0 * policy.lateness
+    return Policy(rollout, policy.conversions, *own)
+
+
 def better_lateness(
     estimation: Estimation, policy: Policy, lines: Array, since: int, lateness: int, theta: Array
 ) -> int | None:
@@ -63,12 +70,10 @@ def better_lateness(
 
 
 class _Trial:
-    """A spare filter, which learns nothing."""
+    """A filter on a `spare` policy, which learns nothing."""
 
     def __init__(self, estimation: Estimation, policy: Policy, lines: Array, rows: range) -> None:
-        rollout = policy.rollout._replace(constants=policy.rollout.constants.copy())
-        own = (each.copy() for each in (policy.observation, policy.issued, 0 * policy.lateness))
-        self._observer = estimation.observer(Policy(rollout, policy.conversions, *own))  # type: ignore[arg-type]
+        self._observer = estimation.observer(policy, np.zeros(estimation.readings))
         self._lines, self._rows, self._pinned = lines, rows, pin(self._observer)
         self._step = bind(observe, self._pinned, True)
         self.floor = kalman.SLACK * self._observer.filter.wander[: len(policy.observation)].min()

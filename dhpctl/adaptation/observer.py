@@ -12,6 +12,7 @@ from dhpctl.adaptation.kalman import Filter
 from dhpctl.adaptation.rival import Rival
 from dhpctl.arrays import Array, Learned
 from dhpctl.learning.policy import MAX_DELAY
+from dhpctl.native.compiler import call
 from dhpctl.native.kernels import entry, inline, kernel
 from dhpctl.native.packs import row
 
@@ -41,6 +42,8 @@ class Observer(NamedTuple):
     estimate: Array  # what the policy reads
     hidden: bool  # whether any state is not measured
     anchored: bool  # whether the steady point is followed even while θ sleeps
+    named: int  # a routine that gives the named parameters
+    readings: Array  # those, and the root mean square of the latest innovations
     parameters: Array
     prior: Array
     designed: Array
@@ -85,6 +88,8 @@ def observe(o: Observer, learn: bool) -> int:
         for i in range(len(o.parameters)):
             if abs(o.parameters[i] - o.designed[i]) * o.touchiness[i] > 1:
                 news |= MOVED
+    readings = row(o.readings, 0)
+    call(o.named, readings, readings, readings, row(f.constants, 0), readings)
     return news
 
 
@@ -135,14 +140,16 @@ def _filter(o: Observer, learn: bool) -> int:
 @inline
 def _watch(o: Observer, size: int) -> tuple[bool, bool]:
     """Return whether this period's innovations are plausible, and whether they confirm a change."""
-    f, plausible, changed = o.filter, True, False
+    f, plausible, changed, missed = o.filter, True, False, 0.0
     for i in range(len(f.observed_scale)):
         innovation, expected = kalman.innovation(f, i), kalman.spread(f, i, size)
+        missed += innovation * innovation
         plausible &= innovation * innovation < min(monitor.SURPRISE**2 * expected, 1)
         if math.isfinite(innovation + expected):
             reading = o.measured[i] / f.observed_scale[i]
             changed |= monitor.watch(f.monitor, i, reading, innovation, expected)
     f.monitor.periods[0] += 1
+    o.readings[len(o.readings) - 1] = math.sqrt(missed / len(f.observed_scale))
     return plausible, changed
 
 

@@ -1,16 +1,21 @@
 """Where commands write, checked before the work that would be lost."""
 
 import os
+import time
 import zipfile
 from pathlib import Path
 
 from dhpctl.cli.check import as_yaml, filled
+from dhpctl.cli.display import tell
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError
+from dhpctl.records import layout
 
 CHECKPOINT = "controller.npz"
 SCENARIO = "scenario.yaml"
 SUMMARY = "summary.json"
+REPORT = "report.html"
+RUNS = Path("runs")
 
 
 def check_writable(path: Path) -> None:
@@ -37,16 +42,28 @@ def _is_checkpoint(path: Path) -> bool:
         return "header.npy" in archive.namelist()
 
 
-def unused_folder(folder: Path) -> Path:
-    """Return `folder`, or the first of folder/2, folder/3... that holds none of a run's files."""
-    chosen, number = folder, 1
-    while any((chosen / name).exists() for name in (CHECKPOINT, SCENARIO, SUMMARY)):
-        number += 1
-        chosen = folder / str(number)
-    check_writable(chosen / SCENARIO)
-    return chosen
+def run_folder(out: Path | None, name: str, recording: bool) -> Path | None:
+    """Return where a run is to be kept, if anywhere: in `out`, or else under `RUNS`."""
+    if out:
+        check_writable(out / SCENARIO)
+    elif recording and os.access(RUNS if RUNS.exists() else ".", os.W_OK) and not RUNS.is_file():
+        return RUNS / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    elif recording:
+        tell(f"{RUNS.resolve()} cannot be written, so nothing is recorded. Give `--out DIR`.")
+    return out
 
 
-def keep_scenario(folder: Path, problem: Problem) -> None:
-    """Write the filled scenario into a run's folder."""
-    (folder / SCENARIO).write_text(as_yaml(problem, filled(problem)), encoding="utf-8")
+def claim_folder(folder: Path, problem: Problem) -> Path:
+    """Write the filled scenario into `folder`, or the first of folder/2... that holds no run."""
+    text, number = as_yaml(problem, filled(problem)), 1
+    while True:
+        chosen, number = folder / str(number) if number > 1 else folder, number + 1
+        if any((chosen / name).exists() for name in (CHECKPOINT, SUMMARY, REPORT, layout.FOLDER)):
+            continue
+        check_writable(chosen / CHECKPOINT)
+        try:
+            with (chosen / SCENARIO).open("x", encoding="utf-8") as file:
+                file.write(text)
+        except FileExistsError:
+            continue
+        return chosen

@@ -33,8 +33,9 @@ Settings = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 Folder = Annotated[
     Path | None,
-    typer.Option("--out", metavar="DIR", help="Keep the scenario and the checkpoint here."),
+    typer.Option("--out", metavar="DIR", help="Keep the run here. Default: a new folder in runs/."),
 ]
+Record = Annotated[bool, typer.Option(help="Record every step.")]
 Checkpoint = Annotated[Path, typer.Option("--out", metavar="FILE", help="The checkpoint to write.")]
 Bind = Annotated[str, typer.Option("--bind", metavar="ENDPOINT", help="Where to listen.")]
 Connect = Annotated[
@@ -58,12 +59,16 @@ def _load(source: str, settings: list[str] | None) -> "Scenario":
 
 @app.command()
 def run(
-    source: Source = "cartpole", settings: Settings = None, out: Folder = None, json: Json = False
+    source: Source = "cartpole",
+    settings: Settings = None,
+    out: Folder = None,
+    record: Record = True,
+    json: Json = False,
 ) -> None:
     """Launch a controller and a simulated plant as two processes."""
     from dhpctl.cli.run import run
 
-    run(_load(source, settings), source, settings or [], out, json)
+    run(_load(source, settings), source, settings or [], out, record, json)
 
 
 @app.command()
@@ -82,6 +87,7 @@ def serve(
         float, typer.Option(metavar="SECONDS", min=0.1, help="How often to save.")
     ] = 30.0,
     out: Folder = None,
+    record: Record = True,
     child: Child = False,
 ) -> None:
     """Run the controller alone, until Ctrl-C or SIGTERM."""
@@ -90,7 +96,7 @@ def serve(
     lifeline.exit_on_signals(follow_parent=child)
     from dhpctl.cli.serve import Options, serve
 
-    serve(_load(source, settings), Options(bind, keys, checkpoint, save_every, out, child))
+    serve(_load(source, settings), Options(bind, keys, checkpoint, save_every, out, record, child))
 
 
 @app.command()

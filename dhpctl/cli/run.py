@@ -1,4 +1,4 @@
-"""`dhpctl run`: a controller process, a plant process, and saturated LQR to compare with."""
+"""`dhpctl run`: a controller process, a plant process, and LQR and the frozen to compare with."""
 
 import json
 from importlib import import_module
@@ -12,17 +12,26 @@ from dhpctl.config.schema import Scenario
 from dhpctl.dynamics.problem import Problem
 from dhpctl.plant_sim.link import outcome
 from dhpctl.plant_sim.simulation import Simulation
+from dhpctl.records import layout
 
 
 def run(
-    scenario: Scenario, source: str, settings: list[str], out: Path | None, as_json: bool
+    scenario: Scenario,
+    source: str,
+    settings: list[str],
+    out: Path | None,
+    record: bool,
+    as_json: bool,
 ) -> None:
     """Run the scenario, which each child loads from `source`, and print the outcome."""
     baseline = Problem.of(scenario.as_lqr())
     simulation = Simulation(baseline)  # finds any fault in the plant before training begins
     shared = [f"--set={each}" for each in (*settings, f"clock={scenario.clock or 'lockstep'}")]
-    out = out and files.unused_folder(out)
-    serving = ["--bind=tcp://127.0.0.1:*", *([f"--out={out}"] if out else [])]
+    serving = [
+        "--bind=tcp://127.0.0.1:*",
+        *[f"--out={out}"] * bool(out),
+        *["--no-record"] * (not record),
+    ]
     with launched("controller", "serve", *serving, *shared, "--", source) as controller:
         import_module("dhpctl.control.controller")  # for the baseline, while there is time to spare
         ready = controller.answer()
@@ -34,7 +43,11 @@ def run(
         raise controller.failure()
     result |= {"controller_pid": controller.process.pid, "plant_pid": plant.process.pid}
     result |= {"training": ready["training"], "lqr": _saturated_lqr(baseline, simulation)}
+    out = ready["folder"] and Path(ready["folder"])
+    if out and record:
+        result["frozen"] = _frozen(out / layout.FOLDER / layout.START, baseline)
     if out:
+        result["folder"] = str(out)
         (out / files.SUMMARY).write_text(json.dumps(result, indent=1))
         tell(f"Saved in {out}")
     if as_json:
@@ -49,3 +62,14 @@ def _saturated_lqr(problem: Problem, simulation: Simulation) -> dict[str, Any]:
 
     lqr = Controller(problem)
     return outcome(simulation.run(lqr.reply))
+
+
+def _frozen(start: Path, problem: Problem) -> dict[str, Any] | None:
+    """Run the same again under the controller as it began, if that could act without learning."""
+    from dhpctl.control.controller import Controller
+
+    frozen = Controller.load(start) if start.exists() else None
+    if not frozen or frozen.exploring:
+        return None
+    frozen.adapt = False
+    return outcome(Simulation(problem).run(frozen.reply))

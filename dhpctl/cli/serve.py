@@ -4,7 +4,7 @@ import gc
 import logging
 import queue
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from dhpctl.dynamics.problem import Problem
 from dhpctl.service.endpoint import check_allowed
 from dhpctl.service.gate import opened
 from dhpctl.service.keeper import Keeper, sole_keeper
+from dhpctl.service.recorder import Recorder
 from dhpctl.service.server import Server
 
 
@@ -32,41 +33,59 @@ class Options(NamedTuple):
     checkpoint: Path | None
     save_every: float
     out: Path | None
+    record: bool
     child: bool
 
 
 def serve(scenario: Scenario, options: Options) -> None:
     """Serve until a signal comes."""
-    endpoint, keys, checkpoint, save_every, out, child = options
+    endpoint, keys, checkpoint, save_every, out, record, child = options
     check_allowed(endpoint, keys)
     problem = Problem.of(scenario.model_copy(update={"clock": scenario.clock or "realtime"}))
-    paths = [checkpoint] if checkpoint else []
     if checkpoint:
         files.check_writable(checkpoint)
+    out = files.run_folder(out, scenario.name, record)
     with sole_keeper(checkpoint):
-        if out:
-            out = files.unused_folder(out)
-            files.keep_scenario(out, problem)
-            paths.append(out / files.CHECKPOINT)
-        keeper = Keeper(*_prepare(problem, checkpoint), paths, save_every)
+        keeper = Keeper(
+            *_prepare(problem, checkpoint), [checkpoint] if checkpoint else [], save_every
+        )
         if problem.scenario.clock == "realtime":
             favour_replies(scenario.period)
-        with opened(endpoint, keys, scenario) as gate:
-            server = Server(gate, keeper)
+        with ExitStack() as stack:
+            gate = stack.enter_context(opened(endpoint, keys, scenario))
+            out, recorder = _keep(out, record, keeper) if out else (None, None)
+            server = Server(gate, keeper, recorder)
             lifeline.on_signals(server.stop)
             log = _start_logging(server, logging.WARNING if child else logging.INFO)
+            if recorder:
+                stack.callback(recorder.close)
             keeper.try_write(keeper.snapshot())
             gc.freeze()  # a full collection with numba loaded pauses for 70 ms
             if child:
+                training = report(keeper.controller) or None
                 print_json(
-                    {"endpoint": gate.address, "training": report(keeper.controller) or None}
+                    {"endpoint": gate.address, "training": training, "folder": out and str(out)}
                 )
             else:
+                if recorder:
+                    tell(f"Recording into {out}")
                 print(f"listening on {gate.address}", flush=True)
             server.serve()
         WORKER.stop()
         logging.getLogger("dhpctl").removeHandler(log)
         keeper.write(keeper.snapshot())
+
+
+def _keep(folder: Path, record: bool, keeper: Keeper) -> tuple[Path | None, Recorder | None]:
+    """Begin a run's folder. A full disk is no reason to leave a plant without its controller."""
+    try:
+        folder = files.claim_folder(folder, keeper.controller.loop.problem)
+        recorder = Recorder(folder, keeper.snapshot()[1]) if record else None
+    except OSError as error:
+        tell(f"{folder}: {error.strerror}. Nothing is recorded.")
+        return None, None
+    keeper.paths.append(folder / files.CHECKPOINT)
+    return folder, recorder
 
 
 class _Log(QueueHandler):

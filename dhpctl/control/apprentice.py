@@ -1,13 +1,13 @@
 """The loop of a plant with no model. It explores, hands over to a loop on the fit, and refits."""
 
-import logging
 from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 
 from dhpctl.adaptation.adapter import PROBATION
-from dhpctl.adaptation.jobs import TRAININGS, Job
+from dhpctl.adaptation.agenda import STUDY, Agenda
+from dhpctl.adaptation.jobs import Job
 from dhpctl.adaptation.observer import NEXT
 from dhpctl.arrays import Array, Learned, Numbered, Numbers, section, unpacked, within
 from dhpctl.control.issued import Issued
@@ -27,8 +27,6 @@ MORE = 0.4
 LONGEST = 8
 #: The model is checked on new rows this often. Each refit that fails makes the next wait longer.
 REVIEW = 50
-
-_log = logging.getLogger("dhpctl")
 
 
 class Diary(Numbered):
@@ -54,10 +52,11 @@ class Apprentice:
             "exploring",
         )
         self.trainable = self.problem.learner.trains
-        self._background = self.problem.scenario.clock == "realtime"
+        self.agenda = Agenda(background=self.problem.scenario.clock == "realtime")
+        self.readings = np.full(len(set(self.problem.scenario.model.estimate)) + 1, np.nan)
         self.journal, self._measured = Journal(frame), np.zeros(len(frame.scale))
         self._receive = receiver(self.problem.scenario, self._measured)
-        self.exploration = Exploration(course.explorer, frame, self.journal, self._background)
+        self.exploration = Exploration(course.explorer, frame, self.journal, self.agenda)
         self._diary, self._passed = Diary(), np.zeros(0, dtype=np.int64)
         self._diary.due = course.periods
         self._studying: Job[Lesson | None] | None = None
@@ -108,18 +107,20 @@ class Apprentice:
             self.exploration.failed()
             self.journal.run = 0
         elif self._previous and self._diary.periods < self._diary.swapped_at + PROBATION:
-            _log.info("The new model failed on the plant, and was rolled back.")
+            self.agenda.note("undone", "The new model failed on the plant, and was rolled back.")
             self.roll_back()
         else:
             self.live.loop.failed()
 
     def roll_back(self) -> bool:
         """Undo the latest retraining, or else the latest refit, and say whether there was one."""
-        if self.live and self._previous and not self.live.loop.roll_back():
-            self._use(self._previous)
-            self._previous, self._diary.rollbacks = None, self._diary.rollbacks + 1
+        if self.live and self.live.loop.roll_back():
             return True
-        return bool(self._previous or (self.live and self.live.loop.roll_back()))
+        previous, self._previous = self._previous, None
+        if previous:
+            self._diary.rollbacks += 1
+            self._use(previous)
+        return previous is not None
 
     def interrupt(self, new_episode: bool) -> None:
         """Note that the next observation does not follow from the last."""
@@ -133,7 +134,7 @@ class Apprentice:
         journal.run = 0
 
     def retarget(self, target: Mapping[str, float], soon: bool = False) -> None:
-        """Change targets by name."""
+        """Change targets by name. The next periods see to the design, `soon` or not."""
         self.nominal = self.problem.retarget(self.nominal, target)
         if self.live:
             self.live.loop.retarget(target, soon=True)
@@ -216,8 +217,8 @@ class Apprentice:
             else:
                 diary.patience = max(0.99 * diary.patience, REVIEW)
                 return
-            self._studying = Job(work, self._background, TRAININGS)
-        if self._studying.done:
+            self._studying = self.agenda.start(STUDY, work)
+        if self.agenda.lands(STUDY, self._studying):
             lesson, self._studying = self._studying.result, None
             if lesson:
                 self._swap(lesson)
@@ -227,17 +228,16 @@ class Apprentice:
         diary.fitted_at = diary.swapped_at = diary.periods
         diary.fits, diary.due = diary.fits + 1, diary.periods + diary.patience
         self._use(lesson)
-        _log.info("A model is live, after %d periods.", diary.periods)
+        self.agenda.note("model", f"A model is live, after {diary.periods:.0f} periods.")
 
     def _use(self, lesson: Lesson) -> None:
         """Make a lesson live, with the targets and the history that the plant has now."""
         frame, (fit, loop), journal = self._course.frame, lesson, self.journal
         self.live, self.mode, structure = lesson, "actor", fit.structure
         self._passed = np.hstack([fit.outputs, np.arange(frame.observations, len(frame.scale))])
-        pairs = zip(
-            self.problem.observed.names, self.nominal.target, self.problem.weight, strict=True
-        )
-        loop.retarget({name: value for name, value, weight in pairs if weight})
+        self.readings = loop.readings
+        loop.join(self.agenda)
+        loop.retarget(self.problem.named_targets(self.nominal.target))
         loop.interrupt(new_episode=True)
         if journal.run > 1 and structure.delay < MAX_DELAY:
             earlier = frame.scaled_actions(self.issued.rows[: MAX_DELAY - structure.delay])

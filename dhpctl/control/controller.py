@@ -133,10 +133,7 @@ class Controller:
     @property
     def target(self) -> dict[str, float]:
         """The weighted observations' targets."""
-        pairs = zip(
-            self.scenario.observations.items(), self.loop.nominal.target.tolist(), strict=True
-        )
-        return {name: value for (name, each), value in pairs if each.weight}
+        return self.loop.problem.named_targets(self.loop.nominal.target)
 
     def roll_back(self) -> bool:
         """Return to the actor or the learned model before the live one, if there is one."""
@@ -197,8 +194,15 @@ class Controller:
         if plant is not None and plant not in saved.plants:
             raise InputError(f"{path} has no plant '{plant}'. {suggest(plant, saved.plants)}")
         learned = saved.learned if plant is None else saved.plants[plant]
+        learned = learned | section("trainer", within("trainer", saved.learned))
         with checkpoint.blaming(Path(path)):
             return cls._from(_new_loop(saved.problem), saved.training, learned)
+
+    @classmethod
+    def load_all(cls, path: Path) -> tuple["Controller", dict[str, "Controller"]]:
+        """Return a checkpoint's controller and its plants'."""
+        saved = checkpoint.read(path)
+        return cls._resumed(saved.problem, saved, path)
 
     @classmethod
     def resume(cls, problem: Problem, path: Path) -> tuple["Controller", dict[str, "Controller"]]:
@@ -212,6 +216,12 @@ class Controller:
                 f"{path} does not fit the scenario: {'; '.join(found)}. "
                 "Use its own scenario, or another checkpoint file."
             )
+        return cls._resumed(problem, saved, path)
+
+    @classmethod
+    def _resumed(
+        cls, problem: Problem, saved: Checkpoint, path: Path
+    ) -> tuple["Controller", dict[str, "Controller"]]:
         loop, training = _new_loop(problem), saved.training
         groups = [saved.learned, *saved.plants.values()]
         if not problem.learner.classic and not checkpoint.same_limits(saved.problem, problem):

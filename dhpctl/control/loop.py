@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 
 from dhpctl.adaptation.adapter import Adapter
+from dhpctl.adaptation.agenda import Agenda
 from dhpctl.adaptation.observer import AFTER_GAP, NEW_EPISODE, REFUSED, observe
 from dhpctl.adaptation.pilot import LINEAR, Pilot
 from dhpctl.arrays import Array, Learned, Numbers
@@ -52,7 +53,10 @@ def not_finite(observation: Numbers) -> InputError:
 
 
 class Loop:
-    """Each period leaves an action in `issued`. `nominal` is steady on the written model."""
+    """Each period leaves an action in `issued`. `nominal` is steady on the written model.
+
+    `readings` are the named parameters' estimates, and then the latest prediction's error.
+    """
 
     mode = "actor"
 
@@ -63,6 +67,8 @@ class Loop:
         #: Whether the method trains on the model, and whether learning then corrects the model.
         self.trainable, self.corrects = problem.learner.trains, engine.method == "vgl"
         self.training: Training | None = None
+        self.agenda = Agenda(background=problem.scenario.clock == "realtime")
+        self.readings = np.array([*self._estimates(problem.values), np.nan])
         if self.corrects:
             actor = vgl.linear_actor(graph, engine.local.gain)
         else:
@@ -80,11 +86,10 @@ class Loop:
         self._act = self.classic.step if self.classic else bind(policy.act, self._acting, True)
         self.adapter: Adapter | None = None
         if engine.estimation:
-            self.observer = observer = engine.estimation.observer(acting)
+            self.observer = observer = engine.estimation.observer(acting, self.readings)
             self._observing, self._measured = pin(observer), observer.measured
             self._observe, self._follows = bind(observe, self._observing, True), observer.follows
-            background = problem.scenario.clock == "realtime"
-            self.adapter = Adapter(engine.estimation, observer, self.pilot, background)
+            self.adapter = Adapter(engine.estimation, observer, self.pilot, self.agenda)
             self._learned |= observer.lasting()
             if problem.indirect:
                 self._aim()
@@ -124,6 +129,12 @@ class Loop:
             raise not_finite(observation)
         self.issued.fresh = False
 
+    def join(self, agenda: Agenda) -> None:
+        """Do slow work on another's agenda from now on."""
+        self.agenda = agenda
+        if self.adapter:
+            self.adapter.agenda = agenda
+
     def failed(self) -> None:
         """Note that the episode ends in a failure."""
         if self.adapter:
@@ -160,7 +171,7 @@ class Loop:
         """Use an actor that was trained on the model as written."""
         self.training = training
         self.pilot.install(actor)
-        if self._indirect or self.adaptation()["corrected"]:
+        if self._indirect or self._learned["awake"][0]:
             self._aim()
 
     def adaptation(self) -> dict[str, object]:
@@ -168,12 +179,11 @@ class Loop:
         problem = self.problem
         if not (self.adapter and problem.correction):
             return {}
-        values = ca.DM(problem.correction.parameters(ca.SX(self.parameters))).elements()
-        own = dict(zip(problem.model.parameters, values, strict=True))
+        named = dict.fromkeys(problem.scenario.model.estimate)
         counts = ("changes", "retrainings", "rollbacks")
         return {
             "corrected": bool(self._learned["awake"][0]),
-            "estimates": {name: own[name] for name in problem.scenario.model.estimate},
+            "estimates": dict(zip(named, self._estimates(self.parameters), strict=True)),
             "delay": problem.scenario.delay + int(self._learned["lateness"][0]),
             **{name: int(getattr(self.adapter.schedule, name)) for name in counts},
         }
@@ -210,8 +220,14 @@ class Loop:
             self._learned[name][:] = learned[name]
         if not 0 <= self._learned["lateness"][0] <= policy.MAX_DELAY:
             raise InputError("its lateness is damaged.")
+        self.readings[:-1] = self._estimates(self.parameters)
         self.nominal = self.problem.aimed_at(learned.get("target", self.nominal.target))
         self.adapter.recall(learned, self.nominal) if self.adapter else self._aim()
+
+    def _estimates(self, parameters: Array) -> list[float]:
+        if not self.problem.scenario.model.estimate:
+            return []
+        return list(ca.DM(self.problem.estimates(ca.SX(parameters))).elements())
 
     def _aim(self) -> None:
         if self.adapter:

@@ -150,8 +150,20 @@ class Problem:
 
     def aimed_at(self, target: Array) -> Steady:
         """Return the steady state for a value of every observation's target."""
+        return self.retarget(self.steady, self.named_targets(target))
+
+    def named_targets(self, target: Array) -> dict[str, float]:
+        """Return the weighted observations' entries of `target`."""
         pairs = zip(self.observed.names, target.tolist(), self.weight, strict=True)
-        return self.retarget(self.steady, {name: value for name, value, weight in pairs if weight})
+        return {name: value for name, value, weight in pairs if weight}
+
+    def estimates(self, p: ca.SX) -> ca.SX:
+        """Return the parameters that are named in `estimate`, as `p` has corrected them."""
+        own = (self.correction.parameters(p) if self.correction else p).elements()
+        values = dict(zip(self.model.parameters, own, strict=False))
+        return ca.vertcat(
+            ca.SX(0, 1), *map(values.get, dict.fromkeys(self.scenario.model.estimate))
+        )
 
     @cached_property
     def credible(self) -> Array:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dhpctl.adaptation.jobs import CHORES, Job
+from dhpctl.adaptation.agenda import ROUGH_FIT, Agenda
+from dhpctl.adaptation.jobs import Job
 from dhpctl.arrays import Array, Learned, Numbered, section, unpacked
 from dhpctl.identification.explorer import FIRST, GROWTH, Explorer, Law
 from dhpctl.identification.fit import Fit
@@ -42,11 +43,9 @@ class Rough(NamedTuple):
 class Exploration:
     """`step` is the random part of the latest action, in the actions' units."""
 
-    def __init__(
-        self, explorer: Explorer, frame: Frame, journal: Journal, background: bool
-    ) -> None:
+    def __init__(self, explorer: Explorer, frame: Frame, journal: Journal, agenda: Agenda) -> None:
         self._explorer, self._frame, self._journal = explorer, frame, journal
-        self._background = background
+        self._agenda = agenda
         self._fitting: Job[Rough | None] | None = None
         self.rough: Rough | None = None
         self.nerve, self.step = Nerve(), np.zeros(frame.actions)
@@ -99,10 +98,10 @@ class Exploration:
         nerve = self.nerve
         if nerve.periods >= nerve.fit_due and not self._fitting:
             nerve.fit_due = nerve.periods * REFIT
-            self._fitting = Job(
-                partial(self._fitted, self._journal.samples()), self._background, CHORES
+            self._fitting = self._agenda.start(
+                ROUGH_FIT, partial(self._fitted, self._journal.samples())
             )
-        if self._fitting and self._fitting.done:
+        if self._fitting and self._agenda.lands(ROUGH_FIT, self._fitting):
             self.rough, self._fitting = self._fitting.result or self.rough, None
 
     def _fitted(self, samples: Samples) -> Rough | None:

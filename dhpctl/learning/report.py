@@ -1,5 +1,6 @@
 """What training found, in figures and in words."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -8,6 +9,8 @@ class Training(NamedTuple):
 
     `reached` and `crossed` are the shares of starts from which it reaches the targets, and from
     which it crosses a limit or diverges. `hardest` is the nearest start that it does not recover.
+    `curve` has a row for each actor tried: the updates, about the share of cost that it saves over
+    the first, which is the linear law unless training was resumed, and the share of starts reached.
     """
 
     works: bool
@@ -16,6 +19,7 @@ class Training(NamedTuple):
     reached: float
     crossed: float
     hardest: dict[str, float] | None
+    curve: Sequence[Sequence[float]] = ()
 
     def __str__(self) -> str:
         effort = f"{self.updates:,} updates ({self.cpu_seconds:.1f} CPU s)"

@@ -58,6 +58,8 @@ class Trainer:
         self._average = learner.actor.weights.copy()
         self._best_critic = learner.critic.net.weights.copy()
         self._score: Score | None = None  # of `best`
+        self._linear: Score | None = None
+        self._curve: list[list[float]] = []
         self._before: Score | None = None  # of the best when this round began
         self._round, self._round_start, self._caution = 0, 0, 1.0
         self._seconds, self._converged = 0.0, False
@@ -130,7 +132,8 @@ class Trainer:
             elif done % max(length // 8, 200) == 0 or learner.updates == end:
                 self._try_average()
         self._seconds += time.process_time() - began
-        return self._trials.report(self._best_score(), learner.updates, self._seconds)
+        report = self._trials.report(self._best_score(), learner.updates, self._seconds)
+        return report._replace(curve=list(self._curve))
 
     def train_briefly(self, progress: Callable[[int, int], None]) -> Training:
         """Train for as long as a running plant can be kept waiting."""
@@ -162,16 +165,28 @@ class Trainer:
     def _best_score(self) -> Score:
         if self._score is None:
             self._score = self._trials.score(self.best)
+            self._linear = self._linear or self._score
         return self._score
 
     def _try_average(self, favour: float = 0.0) -> float:
         """Keep the averaged actor if it is the best so far, and return its advantage."""
         score = self._trials.score(self._average)
         advantage = score.advantage(self._best_score(), self._failure)
+        self._plot(score)
         if advantage > -favour:
             self._score, self.best[:] = score, self._average
             self._best_critic[:] = self.learner.critic.net.weights
         return advantage
+
+    def _plot(self, score: Score) -> None:
+        """Add an actor to the learning curve, by the starts that every actor is tried from."""
+        linear = self._linear or score
+        if not self._curve:
+            self._curve.append([0, 0.0, float(linear.reached.mean())])
+        few = Score(score.cost[: len(linear.cost)], score.reached[: len(linear.cost)])
+        self._curve.append(
+            [self.learner.updates, few.advantage(linear, 0), float(few.reached.mean())]
+        )
 
     def _end_round(self) -> None:
         learner = self.learner

@@ -5,6 +5,8 @@ pairs of Arrow IPC streams: steps, and events.
 """
 
 import struct
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,19 +52,21 @@ EVENTS = pa.schema(
 )
 
 
-def signal_columns(scenario: Scenario) -> list[str]:
-    """Return the signals' columns. `model_error` is the last prediction's, in half-ranges."""
-    groups = {
+def columns_of(scenario: Scenario) -> dict[str, list[str]]:
+    """Return the signals' columns, by their group."""
+    groups: dict[str, Iterable[str]] = {
         "observation": scenario.measured,
         "action": scenario.actions,
         "applied": scenario.actions,
         "target": scenario.observations,
         "estimate": dict.fromkeys(scenario.model.estimate),
     }
-    return [
-        *(f"{group}.{name}" for group, names in groups.items() for name in names),
-        "model_error",
-    ]
+    return {group: [f"{group}.{name}" for name in names] for group, names in groups.items()}
+
+
+def signal_columns(scenario: Scenario) -> list[str]:
+    """Return the signals' columns. `model_error` is the last prediction's, in half-ranges."""
+    return [*chain(*columns_of(scenario).values()), "model_error"]
 
 
 def row_type(scenario: Scenario) -> np.dtype[np.void]:
@@ -75,6 +79,11 @@ def row_struct(scenario: Scenario) -> struct.Struct:
     listed, targets = len(scenario.measured) + 2 * len(scenario.actions), len(scenario.observations)
     rest = len(signal_columns(scenario)) - listed - targets
     return struct.Struct(f"={''.join(OWN.values())}{listed}d{8 * targets}s{8 * rest}s")
+
+
+def step_of(row: bytes) -> int:
+    """Return a packed step's number."""
+    return int(struct.unpack_from(f"={OWN['step']}", row)[0])
 
 
 def stream(folder: Path, kind: str, number: int) -> Path:
