@@ -10,15 +10,13 @@ from dhpctl.errors import InputError, RunError
 from dhpctl.report.page import SIGNATURE, page
 from dhpctl.report.runs import read_runs
 
-NAME = "report.html"
-
 
 def report(folders: Sequence[Path], plant: str | None) -> None:
     """Write the report into the first folder, in the place of any earlier one."""
     runs, others = read_runs(folders, plant)
-    path = folders[0] / NAME
+    path = folders[0] / files.REPORT
     files.check_writable(path)
-    new = path.with_name(f".{NAME}.{os.getpid()}")
+    new = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         if path.exists() and not _is_report(path):
             raise InputError(

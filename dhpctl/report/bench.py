@@ -71,7 +71,7 @@ class Bench:
         return laws | {"lqr": Law.lqr(self.loop.engine, self.loop.nominal)}
 
     def poles(self, law: Law | None) -> NDArray[np.complex128]:
-        """Return the poles under a law, or with none, as ln z / period. Those at z = 0 have none."""
+        """Return ln z / period for the poles under a law, or with none, apart from z = 0."""
         A, B, _ = self.local.linear
         n = len(self.problem.states)
         z = np.linalg.eigvals(A + B @ self._gain(law) if law else A[:n, :n]).astype(complex)

@@ -7,10 +7,11 @@ from dhpctl.arrays import Array
 from dhpctl.control.engine import Engine
 from dhpctl.control.loop import Loop
 from dhpctl.dynamics.steady import Steady
-from dhpctl.learning import policy
+from dhpctl.learning.classic import Classic, Machine
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.network import layout
 from dhpctl.learning.plan import local_design
+from dhpctl.learning.policy import Policy, act
 from dhpctl.native.kernels import bind
 from dhpctl.native.pinning import pin
 
@@ -21,8 +22,9 @@ class Law:
     def __init__(self, engine: Engine, actor: Weights) -> None:
         # With no earlier actions on their way, the policy has no delay to bridge.
         self.policy = engine.policy(actor, np.zeros((1, engine.graph.actions)))
-        self.classic, self._engine, self._pinned = None, engine, pin(self.policy)
-        self._act = bind(policy.act, self._pinned, True)
+        self.classic: Classic | None = None
+        self._pinned: Policy | Machine = pin(self.policy)
+        self._act = bind(act, self._pinned, True)
 
     @classmethod
     def of(cls, loop: Loop) -> "Law":

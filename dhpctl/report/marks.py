@@ -63,6 +63,7 @@ def marks(run: Run) -> list[Mark]:
         *(
             (time, each.kind, each.text)
             for time, each in zip(history.event_times.tolist(), history.events, strict=True)
+            if each.kind != "end"
         ),
     ]
     for index, (time, name, text) in enumerate(found):

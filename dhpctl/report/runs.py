@@ -70,9 +70,7 @@ def read_runs(
         for name in names:
             label = folder if len(recording.plants) < 2 else f"{folder}: {name}"
             simulated = summary is not None or name == recording.about.get("name")
-            events = [
-                each for each in recording.events if each.plant == name or each.kind == "lost"
-            ]
+            events = [each for each in recording.events if each.plant == name]
             history = History(scenario, events, room, simulated)
             runs.append(
                 Run(label, COLOURS[len(runs)], recording, name, history, summary, simulated)

@@ -56,7 +56,10 @@ class Survey:
         side = math.isqrt(int(WORK / (step * max(8 * self._plan.settling, 200))))
         side = LEAST if bench.law.classic else min(max(side, LEAST), SIDE)
         spans = np.clip(problem.states.range, *problem.state_bounds)
-        edges = (np.linspace(*spans[:, i], 1 + side * (5 - 2 * len(self.axes))) for i in self.axes)
+        edges = (
+            np.linspace(spans[0, i], spans[1, i], 1 + side * (5 - 2 * len(self.axes)))
+            for i in self.axes
+        )
         self.ticks = [(each[1:] + each[:-1]) / 2 for each in edges]
         grids = np.meshgrid(*self.ticks)
         self._shape, self._starts = grids[0].shape, np.tile(bench.steady.state, (grids[0].size, 1))

@@ -41,7 +41,7 @@ def timeline(runs: list[Run], rows: list[Row], marked: bool = True) -> Spec:
     for index, row in enumerate(rows):
         name, top = f"y{index + 2}", 1 - (head + tall * index + TITLE) / whole
         domain = [max(top - (tall - TITLE) / whole, 0), top]
-        options = {
+        options: Spec = {
             "type": "log" if row.log else "linear",
             "nticks": 5,
             "minorloglabels": "complete",
