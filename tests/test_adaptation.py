@@ -7,6 +7,7 @@ import pytest
 
 import dhpctl
 from benchmarks.adaptation import HIDDEN, KNOCK, NOISE, UNNAMED, longer_pole
+from benchmarks.harness import PLANTS
 from benchmarks.optimum import Task
 from dhpctl.dynamics.problem import Problem
 from dhpctl.plant_sim.simulation import Simulation
@@ -91,6 +92,18 @@ def test_a_lasting_fault_leaves_no_steady_error(cartpole, fault):
     assert not episode.failed
     assert abs(episode.last[0]) < 0.002
     assert failures(frozen) or abs(frozen[0].last[0]) > 0.1
+
+
+def test_a_reversed_actuator_behind_a_lag_is_learned_in_one_episode():
+    ship, twice = (
+        PLANTS / "tuning" / "ship.yaml",
+        {"seed": 300, "plant.episode": 300, "duration": 600},
+    )
+    sound = trained(ship, {"seed": 300})
+    adapted, far = run(sound, twice, source=ship)[0], {"plant.start": {"offset": -118}}
+    reversed_ = far | {"plant.events": [{"time": 0, "actuator": {"helm": -1}}]}
+    best = cost(run(sound, far | {"plant.events": []}, source=ship)[1])
+    assert cost(run(adapted, reversed_, source=ship)[1]) < 1.04 * best
 
 
 @pytest.mark.parametrize("seed", range(3))

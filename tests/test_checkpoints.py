@@ -57,7 +57,7 @@ def test_checkpoints_of_released_formats_give_the_actions_they_gave(path):
 
 def test_a_checkpoint_holds_only_plain_arrays(saved):
     with np.load(saved[1], allow_pickle=False) as archive:
-        assert json.loads(archive["header"].item())["format"] == 2
+        assert json.loads(archive["header"].item())["format"] == 3
         assert {archive[name].dtype.kind for name in archive.files} <= set("Ufib")
 
 

@@ -112,8 +112,7 @@ class Estimation:
             self.problem.model.empirical,
         )
         n, observed, count = len(problem.states), len(problem.observed), len(self._prior)
-        period = 1 if problem.discrete else problem.scenario.period
-        travel = np.clip(period * self._rate_size / problem.states.scale, 1e-6, 1)
+        travel = np.clip(problem.rate_period * self._rate_size / problem.states.scale, 1e-6, 1)
         source, rough = np.full(n, -1), np.zeros(observed)
         for observation, state in problem.direct.items():
             source[state], rough[observation] = observation, ROUGH * travel[state]

@@ -19,13 +19,14 @@ import numpy as np
 from dhpctl.arrays import Learned
 from dhpctl.config.loader import validate
 from dhpctl.config.origin import Origin
+from dhpctl.control.migration import migrated
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import Program, record, replay
 from dhpctl.dynamics.sources import Equations, sample_points
 from dhpctl.errors import InputError, RunError
 from dhpctl.learning.report import Training
 
-FORMAT = 2
+FORMAT = 3
 #: The ending of a checkpoint that is still being written.
 UNFINISHED = ".unfinished"
 
@@ -97,6 +98,7 @@ def read(path: Path) -> Checkpoint:
         cost = header["cost"] and replay(Program(*header["cost"]))
         own = {key: replay(Program(*each)) for key, each in header.get("functions", {}).items()}
         problem = Problem(scenario, model, cost, own)
+        groups = [migrated(each, problem, header["format"]) for each in groups]
         training = header["training"] and Training(**header["training"])
         return Checkpoint(
             problem, training, groups[0], dict(zip(header["plants"], groups[1:], strict=True))

@@ -220,6 +220,9 @@ class Loop:
             self._learned[name][:] = learned[name]
         if not 0 <= self._learned["lateness"][0] <= policy.MAX_DELAY:
             raise InputError("its lateness is damaged.")
+        if "parameters" in learned and "theta" not in learned:
+            prior = self.observer.prior
+            self._learned["theta"][:] = self.parameters[-len(prior) :] / np.maximum(prior, 1e-30)
         self.readings[:-1] = self._estimates(self.parameters)
         self.nominal = self.problem.aimed_at(learned.get("target", self.nominal.target))
         self.adapter.recall(learned, self.nominal) if self.adapter else self._aim()

@@ -1,6 +1,6 @@
 """The ways in which a model may be wrong, as more parameters θ. At θ = 0 it is as written.
 
-    ẋ = (1 + g) ∘ f(x, (1 + k) ∘ u + d, p ∘ exp(r)) + L φ(x, u) + b
+    ẋ = f(x, (1 + k) ∘ u + d, q) + g ∘ f(x, u, q) + L φ(x, u) + b,    q = p ∘ exp(r)
 
 r changes the parameters named in `estimate`. The rest is a residual for whatever the equations
 miss: g for inertia, k and d for actuators, L for other forces, and b for constant
@@ -8,6 +8,9 @@ disturbances. φ is the scaled state and action, with the sine of an angle that 
 and then the rounded sign of each speed, for dry friction. In a row that only says one state is
 another's rate, g instead adds that share of a period's change in the rate, which is how simulators'
 integrators differ.
+
+g and k add, so that a filter cannot be trapped where their product is small. A `compound`
+correction multiplies them, which spares a learned model's network a second evaluation.
 """
 
 from typing import NamedTuple
@@ -37,6 +40,7 @@ class Correction(NamedTuple):
     kinematic: Flags  # rows that only say one state is another's rate
     speeds: list[int]  # the states that are such rates
     echo: Indices  # as in `Empirical`
+    compound: bool = False
 
     @classmethod
     def of(
@@ -106,8 +110,9 @@ class Correction(NamedTuple):
         features += [x[i] / ca.sqrt(x[i] ** 2 + (SLIP * states.scale[i]) ** 2) for i in self.speeds]
         gains = dict(zip(np.flatnonzero(self.rows).tolist(), g.elements(), strict=True))
         rates = ca.vertcat(*f)
+        scaled = (rates if self.compound else rate(x, u, self.parameters(p))).elements()
         for i, gain in gains.items():
-            f[i] += gain * (period * ca.jtimes(f[i], x, rates) if self.kinematic[i] else f[i])
+            f[i] += gain * (period * ca.jtimes(f[i], x, rates) if self.kinematic[i] else scaled[i])
         for entry, (i, j) in zip(linear.elements(), np.argwhere(self.linear), strict=True):
             f[i] += entry * features[j]
         for entry, i in zip(b.elements(), np.flatnonzero(self.rows).tolist(), strict=True):

@@ -227,15 +227,21 @@ class Problem:
         later = model.function(x, u, p)
         #: The time derivative, or for a discrete map the change in one period.
         self.rate = function_of([x, u, p], self.states.error(later, x) if self.discrete else later)
+        #: The same before any correction, and the time in which it gives a period's change.
+        self.written_rate, self.rate_period = (
+            self.rate,
+            1 if self.discrete else self.scenario.period,
+        )
         self.correction: Correction | None = None
         own = p
         if self.learner.method == "vgl":
             named = [list(model.parameters).index(name) for name in dict.fromkeys(section.estimate)]
-            period = 1 if self.discrete else self.scenario.period
             self.correction = Correction.of(
                 self.rate, model.values, named, self.relevant, self.echo
+            )._replace(compound=self.learned)
+            self.rate = self.correction.applied(
+                self.rate, self.states, self.limits, self.rate_period
             )
-            self.rate = self.correction.applied(self.rate, self.states, self.limits, period)
             x, u, p = self.rate.sx_in()
             own = self.correction.parameters(p)
         self.values: Array = np.hstack([model.values, np.zeros(p.numel() - len(model.values))])

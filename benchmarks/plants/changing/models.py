@@ -16,14 +16,17 @@ def link(x, u, p):
     ]
 
 
-def ship(x, u, p):
-    """A directionally unstable ship keeping to a line, with a slow rudder."""
-    _, heading, turn, rudder = x
+def rotors(x, u, p):
+    """A beam on a pivot, pitched by a main rotor and turned by a tail rotor."""
+    pitch, pitch_rate, _, yaw_rate, main, tail = x
+    lift, side = (speed * (0.6 + 0.4 * np.abs(speed)) for speed in (main, tail))
     return [
-        7 * np.sin(heading),
-        turn,
-        (0.12 * rudder + 0.3 * turn - 900 * turn**3) / 18,
-        (u[0] - rudder) / 2.5,
+        pitch_rate,
+        6 * lift - 3.5 * np.sin(pitch) - 0.4 * pitch_rate - yaw_rate**2 * np.sin(2 * pitch) / 2,
+        yaw_rate,
+        (4 * side - 0.8 * lift) * np.cos(pitch) - 0.5 * yaw_rate,
+        (u[0] - main) / 0.5,
+        (u[1] - tail) / 0.3,
     ]
 
 

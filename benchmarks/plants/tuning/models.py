@@ -96,3 +96,14 @@ def vdp(x, u, p):
 def crane(x, u, p):
     """A trolley whose acceleration is set, with a load on a 5 m rope."""
     return [x[1], u[0], x[3], -(9.81 * np.sin(x[2]) + u[0] * np.cos(x[2])) / 5]
+
+
+def ship(x, u, p):
+    """A directionally unstable ship keeping to a line, with a slow rudder."""
+    _, heading, turn, rudder = x
+    return [
+        7 * np.sin(heading),
+        turn,
+        (0.12 * rudder + 0.3 * turn - 900 * turn**3) / 18,
+        (u[0] - rudder) / 2.5,
+    ]
