@@ -41,6 +41,8 @@ FAVOUR = 0.03
 #: A target that moves this share of its half-range gets a new design. The share doubles for as
 #: long as that makes no difference to the gain.
 NEAR = 0.02
+#: So does the move of an offset that calls for one, up to this many times: noise never stops.
+SLACK = 16
 #: After a change, a delay is first looked for this many periods later, then ever less often.
 FIRST_LOOK = 6
 
@@ -70,6 +72,7 @@ class Schedule(Numbered):
     changes: float = 0.0
     retrainings: float = 0.0
     rollbacks: float = 0.0
+    slack: float = 1.0
 
 
 class Adapter:
@@ -169,6 +172,7 @@ class Adapter:
         self._publish()
         self._target[:], self._point[:] = nominal.target, learned["point"]
         self.schedule = Schedule.of(learned["schedule"])
+        self._slacken(self.schedule.slack)
         self._previous = unpacked(Actor, "previous", learned)
         return self._check_busy()
 
@@ -184,6 +188,7 @@ class Adapter:
     def _note_change(self) -> None:
         schedule, self._previous = self.schedule, None
         schedule.changes += 1
+        self._slacken(1)
         count = int(schedule.changes)
         text = f"The plant differs from its model (change {count})."
         self.agenda.note("change", text, log=count.bit_count() == 1)  # a flood could fill a pipe
@@ -211,11 +216,16 @@ class Adapter:
         self._designing = None
         if design:
             before, (self._observer.anchor.newton[:], aim) = self._pilot.local, design
+            alike = np.linalg.norm(aim.local.gain - before.gain) < 0.01 * np.linalg.norm(before.gain)
             if (aim.local.settings.steady.target != before.settings.steady.target).any():
-                change = np.linalg.norm(aim.local.gain - before.gain)
-                alike = change < 0.01 * np.linalg.norm(before.gain)
                 self.schedule.near = min(2 * self.schedule.near, 0.5) if alike else NEAR
+            else:
+                self._slacken(min(1.1 * self.schedule.slack, SLACK) if alike else self.schedule.slack / 2)
             self._use(partial(self._pilot.aim, aim))
+
+    def _slacken(self, slack: float) -> None:
+        self.schedule.slack = max(slack, 1)
+        self._observer.touchiness[:] = self._estimation.touchiness(self.schedule.slack)
 
     def _use(self, change: Callable[[], None]) -> None:
         """Make a change to the pilot, and put back the estimate and targets, which may be newer."""

@@ -48,9 +48,6 @@ class Estimation:
     def observer(self, policy: Policy, readings: Array) -> Observer:
         """Return an observer that feeds `policy`, and believes the model as written."""
         problem, scenario, kalman = self.problem, self.problem.scenario, self._filter(policy)
-        inputs = [20 / np.ptp(each.range) for each in scenario.inputs.values()]
-        fixed = np.zeros(len(problem.model.values) - len(inputs))
-        theta = np.where(self._offsets, 5, 30) / np.maximum(self._prior, 1e-30)
         if known := problem.model.empirical:
             sources = kalman.source[: len(known.error)]
             kalman.monitor.channels[sources, NOISE] = known.error / problem.observed.scale[sources]
@@ -70,13 +67,21 @@ class Estimation:
             parameters=problem.values.copy(),
             prior=self._prior,
             designed=problem.values.copy(),
-            touchiness=np.hstack([fixed, inputs, theta]),
+            touchiness=self.touchiness(1),
             recent=np.zeros((KEPT, len(scenario.measured) + self.graph.actions)),
             joined=np.array([0]),
             run=np.array([0]),
             follows=np.array([NEW_EPISODE]),
             awake=np.array([int(problem.learned and len(self._prior) > 0)]),
         )
+
+    def touchiness(self, slack: float) -> Array:
+        """Return the observer's `touchiness`, with offsets free to move `slack` times as far."""
+        problem = self.problem
+        inputs = [20 / np.ptp(each.range) for each in problem.scenario.inputs.values()]
+        fixed = np.zeros(len(problem.model.values) - len(inputs))
+        theta = np.where(self._offsets, 5 / slack, 30) / np.maximum(self._prior, 1e-30)
+        return np.hstack([fixed, inputs, theta])
 
     def difference(self, first: Array, second: Array) -> float:
         """Return by what share two sets of parameters differ: in any rate, or actions' effect."""
