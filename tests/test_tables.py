@@ -48,7 +48,7 @@ def recorded(tmp_path_factory):
     writer, kind = start(folder)
     rows, random = np.zeros(300, kind), np.random.default_rng(0)
     for name in kind.names:
-        if kind[name] == float:
+        if kind[name].kind == "f":
             rows[name] = random.normal(size=300) * 10.0 ** random.integers(-300, 300, 300)
     rows["step"], rows["time"], rows["seq"] = range(300), np.arange(300) / 10, 2**62 + 1
     rows["applied.push"][::3], rows["plant"][101::2] = np.nan, 1

@@ -76,7 +76,7 @@ class Feed:
                 if each.step >= steps[0]
                 else None,
             }
-            for each in sorted([*self._events[plant], *self._events[""]], key=lambda e: e.step)
+            for each in self._events[plant]
         ]
         return {
             "period": period,

@@ -9,7 +9,7 @@ from dhpctl.arrays import Array
 #: A window has this many stretches, each of one of these numbers of periods.
 STRETCHES, WIDTHS = 500, (1, 10, 100, 1000, 10_000)
 #: Unless one is chosen, the window is the shortest that took this many seconds to happen.
-GLANCE = 9.0
+GLANCE = 20.0
 #: Latency's percentiles are of this many steps.
 TIMED = 2000
 #: A `seq` that leaps by more than this is taken for a new numbering.

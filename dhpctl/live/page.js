@@ -7,7 +7,8 @@ const PAUSE = 500;
 const ALWAYS_DRAWN = 12;
 
 const byId = (id) => document.getElementById(id);
-const short = (value) => String(Number(value.toPrecision(4)));
+const short = (value) =>
+  value && Math.abs(value) < 1e-3 ? value.toExponential(2) : String(Number(value.toPrecision(4)));
 const whole = (value) => Math.round(value).toLocaleString("en");
 const filled = new Map();
 let asked = 0, timer;
@@ -44,7 +45,12 @@ function tiles({ state, health, checkpoint, recording, plots }) {
       ["Plant", health.connected ? "connected" : "not connected", tone(health.connected)],
       ["Mode", health.mode, health.mode === "fallback" ? "bad" : "plain"],
       ["Adaptation", health.learning ? "learning" : "frozen"],
-      ["Steps a second", health.rate === null ? "…" : health.rate < 10 ? health.rate.toFixed(1) : whole(health.rate)],
+    );
+  }
+  if (health?.connected) {
+    const rate = health.rate < 10 ? health.rate?.toFixed(1) : whole(health.rate);
+    all.push(
+      ["Steps a second", rate ?? "…"],
       ["Answered", whole(health.answered)],
       ["Superseded", whole(health.superseded), health.superseded ? "bad" : "plain"],
       ["Refused", whole(health.refused), health.refused ? "bad" : "plain"],
@@ -84,7 +90,7 @@ function showPlots(plots) {
     const latest = plots.latest[panel.column];
     figure.querySelector("span").textContent = latest === null ? "" : short(latest * (panel.scale ?? 1));
     if (index < ALWAYS_DRAWN || (bottom > -200 && top < innerHeight + 200)) {
-      draw(figure.lastChild, panel, plots, seconds, behind);
+      draw(figure.lastChild, panel, plots, seconds, behind, byId("fit").checked);
     }
   });
   showEvents(plots.events);
@@ -124,5 +130,5 @@ async function refresh(chosen) {
   }
 }
 
-for (const id of ["plant", "width"]) byId(id).addEventListener("change", () => refresh(true));
+for (const id of ["plant", "width", "fit"]) byId(id).addEventListener("change", () => refresh(true));
 refresh();

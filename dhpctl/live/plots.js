@@ -29,15 +29,15 @@ export function backdrop(plots, seconds) {
   ];
 }
 
-/** Draw a panel. A limit far from its signal is left out, so as not to flatten it. */
-export function draw(node, panel, plots, seconds, behind) {
+/** Draw a panel. If it is to `fit`, limits that the signal has not reached are left out. */
+export function draw(node, panel, plots, seconds, behind, fit) {
   const line = (x, y, name, more) => ({
     x, y, name, yaxis: "y2", mode: "lines", line: { color: colour(name), width: 1.4, ...more },
     hovertemplate: "%{y:.5g} at %{x:.6~g} s",
   });
   const series = (column) => unpacked(plots.series[column]).map((y) => y * (panel.scale ?? 1));
   const values = series(panel.column), known = values.filter(Number.isFinite);
-  const low = Math.min(...known), high = Math.max(...known), reach = 2 * (high - low);
+  const low = Math.min(...known), high = Math.max(...known);
   const span = [seconds[0], Math.max(seconds.at(-1), seconds[0] + plots.period)];
   const traces = [
     ...behind,
@@ -45,21 +45,28 @@ export function draw(node, panel, plots, seconds, behind) {
     line(seconds, values, "signal"),
     ...(panel.target ? [line(seconds, series(panel.target), "target", { dash: "dash", width: 1 })] : []),
     ...panel.limits
-      .filter((limit) => limit >= low - reach && limit <= high + reach)
+      .filter((limit) => !fit || (limit >= low && limit <= high))
       .map((limit) => line(span, [limit, limit], "limit", { dash: "dash", width: 1 })),
   ];
   const axis = { gridcolor: colour("rule"), zeroline: false, exponentformat: "e" };
+  const decades = {
+    type: "log", tickmode: "linear", dtick: 1, exponentformat: "none",
+    range: [Math.floor(Math.log10(low)) - 0.05, Math.ceil(Math.log10(high)) + 0.05],
+  };
   const note = { text: "None in this window", xref: "paper", yref: "paper", showarrow: false };
   const layout = {
-    margin: { l: 56, r: 16, t: 6, b: 36 },
+    margin: { l: 56, r: 22, t: 6, b: 36 },
     font: { family: "system-ui, sans-serif", size: 11, color: colour("faint") },
     showlegend: false,
     annotations: known.length ? [] : [{ ...note, x: 0.5, y: 0.5 }],
-    xaxis: { ...axis, range: span, exponentformat: "none", title: { text: "plant time (s)", standoff: 4 } },
+    xaxis: {
+      ...axis, range: span, exponentformat: "none", nticks: 6, tickangle: 0,
+      title: { text: "plant time (s)", standoff: 4, font: { size: 11 } },
+    },
     yaxis: { range: [0, 1], visible: false, fixedrange: true },
     yaxis2: {
       ...axis, overlaying: "y", automargin: true, visible: known.length > 0,
-      ...(panel.log ? { type: "log", dtick: high > 100 * low ? 1 : "D2", minorloglabels: "complete", exponentformat: "none" } : {}),
+      tickmode: "auto", nticks: 6, ticklabelstandoff: 3, ...(panel.log ? decades : {}),
     },
   };
   Plotly.react(node, traces, layout, { displayModeBar: false, responsive: true });

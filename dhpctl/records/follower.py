@@ -12,7 +12,7 @@ from dhpctl.records import layout
 
 
 class Follower:
-    """Follows "steps" or "events". It skips all but the newest `backlog` files that it has not read.
+    """Follows "steps" or "events". Of the files not yet begun, it reads the newest `backlog`.
 
     A file stays open, so the compacted copy that replaces it is never confused with it.
     """
@@ -46,7 +46,7 @@ class Follower:
             yield pa.Table.from_batches(batches).combine_chunks()
 
     def _new_batches(self, descriptor: int) -> int:
-        """Count the whole batches not yet read. A stream's reader cannot go on after half of one."""
+        """Count the whole batches not yet read. The reader could not go on after half of one."""
         start, count = self._whole, 0
         size = max(os.fstat(descriptor).st_size - start, 0)
         source = pa.BufferReader(os.pread(descriptor, size, start))

@@ -57,9 +57,8 @@ class Tables:
             yield table.cast(self.schema)
 
     def events(self) -> list[Event]:
-        """Return the plant's events, and those that concern every plant."""
-        wanted = (self.plant, "")
-        return [each for each in self.recording.events if not self.plant or each.plant in wanted]
+        """Return the plant's events, or all."""
+        return [each for each in self.recording.events if self.plant in (None, each.plant)]
 
     def event_table(self) -> pa.Table:
         """Return `events` as a table."""
@@ -86,7 +85,7 @@ def _event_column(frame: "pandas.DataFrame", events: list[Event]) -> pa.Array:
     for event in events:
         by_plant[event.plant].append(event)
     for plant, own in by_plant.items():
-        rows = np.flatnonzero(frame["plant"] == plant) if plant else np.arange(len(frame))
+        rows = np.flatnonzero(frame["plant"] == plant)
         if len(rows):
             after = np.searchsorted(frame["step"].to_numpy()[rows], [each.step for each in own])
             for row, event in zip(rows.take(after, mode="clip").tolist(), own, strict=True):
