@@ -3,6 +3,9 @@
 import csv
 import re
 import resource
+import shlex
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -19,6 +22,7 @@ from dhpctl.records.reader import Recording
 from dhpctl.records.tables import Tables, load_run
 from dhpctl.records.writer import Writer, compact
 from tests.conftest import command
+from tests.test_docs import blocks
 
 NAMES = ["angle", "=1+1", "</script><b>", "a b", "a_b", 'θ🙂,"\n', "x" * 70, "x" * 71]
 PLANTS = ["=1+1", "</script><b>"]
@@ -100,7 +104,7 @@ def test_one_plant_loads_alone(recorded):
 
 def test_csv_keeps_every_digit_and_no_cell_is_a_formula(recorded, tmp_path):
     folder, rows = recorded
-    assert "300 steps and 4 events" in export(folder, "csv", tmp_path).stdout
+    assert "300 steps" in export(folder, "csv", tmp_path).stdout
     steps = pd.read_csv(tmp_path / "steps.csv")
     assert_same_numbers(steps, rows)
     assert list(steps["plant"][100:102]) == ["'=1+1", "</script><b>"]
@@ -180,3 +184,13 @@ def test_a_run_with_no_steps_gives_empty_tables(tmp_path):
         assert export(tmp_path, to, tmp_path).returncode == 0
     assert tuple(pd.read_csv(tmp_path / "steps.csv")) == kind.names
     assert loadmat(tmp_path / "run.mat")["time"].shape == (0, 1)
+
+
+def test_the_manuals_page_runs(tmp_path):
+    for line in blocks("docs/tables.md", "sh")[0].splitlines():
+        assert command(*shlex.split(line)[1:], cwd=tmp_path).returncode == 0
+    [code] = blocks("docs/tables.md", "python")
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert said.startswith("rad")
+    assert "change: " in said
+    assert len(pd.read_csv(tmp_path / "tables/steps.csv")) == len(load_run(tmp_path / "runs/a"))

@@ -35,7 +35,7 @@ def export(source: Path, to: str, out: Path, plant: str | None) -> None:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise RunError(f"{out}: {cause}. Nothing was exported. Choose another --out.") from None
-    print(f"Wrote {steps:,} steps and {len(tables.events()):,} events:", *paths, sep="\n  ")
+    print(f"Wrote {steps:,} steps, and their events:", *paths, sep="\n  ")
 
 
 def _check_free(paths: list[Path]) -> None:

@@ -19,7 +19,7 @@ def watch(connect: str, keys: Path | None, port: int) -> None:
     monitor = Monitor(connect, keys)
     site = Site(port, monitor)
     os.nice(NICENESS)
-    for work in (site.serve_forever, monitor.ask):
+    for work in (site.serve_forever, monitor.read):
         Thread(target=work, daemon=True).start()
     print(site.url, flush=True)
-    monitor.read()
+    monitor.ask()

@@ -85,7 +85,7 @@ class Monitor:
         now, before, hour = time.monotonic(), self._status["plants"], time.strftime("%H:%M:%S")
         if self._heard and _folder(status) != _folder(self._status):
             self._return, before = f"The service was restarted, and first answered at {hour}.", {}
-        elif self._state == "not answering":
+        elif self._state == "not answering" and not _folder(status):
             self._return = f"The service was paused or restarted, and answered again at {hour}."
         self._rates = {
             name: max(each["answered"] - before[name]["answered"], 0) / (now - self._heard)
