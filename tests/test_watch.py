@@ -194,7 +194,9 @@ def test_faults_are_shown_and_a_recording_on_another_machine_is_explained(tmp_pa
         router.rcvtimeo = 30_000
         port = router.bind_to_random_port("tcp://127.0.0.1")
         answer = Thread(
-            target=lambda: router.send_multipart([router.recv_multipart()[0], msgpack.packb(status)])
+            target=lambda: router.send_multipart(
+                [router.recv_multipart()[0], msgpack.packb(status)]
+            )
         )
         answer.start()
         with watching(f"tcp://127.0.0.1:{port}") as url:

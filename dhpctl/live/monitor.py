@@ -133,8 +133,10 @@ class Monitor:
         if self._heard and not self._status["plants"]:
             notes.append("No plant has connected yet.")
         if self._heard and not _folder(self._status):
-            notes.append("There are no plots, because the service is not recording. Start it without "
- "`--no-record`, and with an `--out` folder that it can write.")
+            notes.append(
+                "There are no plots, because the service is not recording. Start it without "
+                "`--no-record`, and with an `--out` folder that it can write."
+            )
         return list(filter(None, notes))
 
 
