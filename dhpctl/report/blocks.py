@@ -4,13 +4,15 @@ import html
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Spec = dict[str, Any]
 
 INK, GREY, GRID, RED = "#1f2933", "#7b8794", "#e9edf1", "#c62828"
 
 
 class Chart(NamedTuple):
-    """`share` is its part of the page's width. A `timed` one zooms with the others in time."""
+    """A figure on the page. A `timed` one zooms in time with the others."""
 
     figure: Spec
     share: int = 1  # the page holds this many side by side
@@ -69,7 +71,17 @@ def number(value: float, digits: int = 4) -> str:
 def axis(title: str = "", **options: Any) -> Spec:
     """Return an axis in the report's style."""
     style = {"gridcolor": GRID, "zeroline": False, "linecolor": "#cbd2d9", "automargin": True}
-    return style | {"title": {"text": title, "standoff": 8}, "exponentformat": "power"} | options
+    return style | {"title": {"text": title, "standoff": 8}, "exponentformat": "e"} | options
+
+
+def log_axis(title: str, traces: list[Spec], key: str = "y", **options: Any) -> Spec:
+    """Return a logarithmic axis, with a few plain ticks over what `traces` have under `key`."""
+    values = np.hstack([each[key] for each in traces]).astype(float)
+    decades = np.ptp(np.log10(values[values > 0])) if (values > 0).any() else 0
+    ticks = {"dtick": math.ceil(decades / 5)} if decades > 2 else {"dtick": "D2"}
+    ticks = ticks if decades > 0.8 else {"nticks": 4}
+    style = {"type": "log", "tickformat": ",.7~g", "minorloglabels": "complete"}
+    return axis(title, **style, **ticks, **options)
 
 
 def figure(traces: list[Spec], height: int, title: str = "", **layout: Any) -> Spec:

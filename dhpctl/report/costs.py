@@ -20,6 +20,7 @@ from dhpctl.report.blocks import (
     figure,
     line,
     listed_once,
+    log_axis,
     number,
     plain,
     shortened,
@@ -61,10 +62,11 @@ def costs(tried: Tried) -> list[Block]:
         sound = not any(each["failed"] for each in compared["dhpctl"])
         for key, episodes in compared.items():
             total, failures = (sum(each[name] for each in episodes) for name in ("cost", "failed"))
-            fair = key != "dhpctl" and sound and not failures and ours > 0
+            more = f"{total / ours - 1:+.1%}" if ours > 0 else ""
+            more = more if sound and not failures else "not comparable, for the failures"
             where = "the plant" if run.summary else "the model"
             row = [run.label, RIVALS[key], where, f"{len(episodes):,}", f"{failures:,}"]
-            rows.append([*row, number(total, 5), f"{total / ours - 1:+.1%}" if fair else ""])
+            rows.append([*row, number(total, 5), more * (key != "dhpctl")])
             colours.append(run.colour)
             traces += _episodes(run, key, episodes, len(tried) > 1, most <= BARS)
     if not rows:
@@ -79,10 +81,11 @@ def costs(tried: Tried) -> list[Block]:
             f"last targets, from the first recorded starts, for up to {LONGEST:,} steps."
         )
     head = ["Run", "Controller", "On", "Episodes", "Failures", "Cost", "Against dhpctl"]
-    steps = {"dtick": 1} if most <= BARS else {}
+    steps: Spec = {"dtick": 1} if most <= BARS else {}
     sizes = np.hstack([each["y"] for each in traces])
     wide = most > BARS and np.nanmin(sizes) > 0 and np.nanmax(sizes) > 100 * np.nanmin(sizes)
-    axes = {"xaxis": axis("episode", **steps), "yaxis": axis("cost", type="log" if wide else "-")}
+    cost = log_axis("cost", traces) if wide else axis("cost", rangemode="tozero")
+    axes = {"xaxis": axis("episode", **steps), "yaxis": cost}
     chart = figure(listed_once(traces), HEIGHT, "", bargap=0.3 if most > 2 else 0.6, **axes)
     return [note, Table(head, rows, colours), Chart(chart), *absent]
 
@@ -143,7 +146,7 @@ def learning(tried: Tried) -> list[Block]:
             "On the plant: weighted squared error",
             errors,
             axis("episode", **({"dtick": 1} if errors and errors[0]["x"][-1] < 12 else {})),
-            axis("mean per step", type="log", minorloglabels="complete"),
+            log_axis("mean per step", errors) if errors else {},
         ),
     ]
     charts = [each for each in charts if each[1]]

@@ -24,7 +24,7 @@ FEW = 8
 def _is(column: pa.ChunkedArray, word: str) -> Flags:
     words = column.combine_chunks()
     matches = np.array([each == word for each in words.dictionary.to_pylist()])
-    return np.asarray(matches[words.indices.to_numpy()])
+    return np.asarray(matches[np.from_dlpack(words.indices)])
 
 
 class History:
@@ -68,7 +68,9 @@ class History:
     def add(self, table: pa.Table) -> None:
         """Take in the plant's next steps."""
         numbers = {
-            name: table[name].to_numpy() for name in table.column_names if name not in layout.WORDED
+            name: np.from_dlpack(table[name].combine_chunks())  # `to_numpy` would import pandas
+            for name in table.column_names
+            if name not in layout.WORDED
         }
         time, skipped, fresh = self._count(numbers, ~_is(table["end"], ""))
         for name, line in self.lines.items():

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dhpctl.arrays import Array
+from dhpctl.learning.trials import Score
 from dhpctl.report.bench import Bench
 from dhpctl.report.blocks import (
     GREY,
@@ -21,7 +22,7 @@ from dhpctl.report.blocks import (
     shortened,
 )
 from dhpctl.report.costs import RIVALS
-from dhpctl.report.survey import Outcome, Survey
+from dhpctl.report.survey import Survey
 
 HEIGHT = 340
 #: The maps of at most this many actions are drawn.
@@ -60,9 +61,9 @@ def _map(bench: Bench, survey: Survey, title: str, values: Array, middle: float 
         curve = line(survey.ticks[0], values, bench.run.label, bench.run.colour, 2)
         return _chart(bench, survey, title, [curve])
     x, y = survey.ticks
-    reach = float(np.nanquantile(np.abs(values - middle), 0.97)) or 1
+    reach = float(np.nanquantile(np.abs(values - middle), 0.9)) or 1
     colours = {"colorscale": DIVERGING, "zmin": middle - reach, "zmax": middle + reach}
-    bar = {"thickness": 10, "outlinewidth": 0, "xpad": 4, "exponentformat": "power"}
+    bar = {"thickness": 10, "outlinewidth": 0, "xpad": 4, "exponentformat": "e"}
     heat = {"type": "heatmap", "x": x, "y": y, "z": values, "colorbar": bar, "name": ""} | colours
     return _chart(bench, survey, title, [heat], plot_bgcolor="#cfd5db")
 
@@ -123,7 +124,7 @@ def _poles(bench: Bench) -> Chart:
     return Chart(chart, share=3)
 
 
-def _region(bench: Bench, survey: Survey, who: str, outcome: Outcome) -> Chart:
+def _region(bench: Bench, survey: Survey, who: str, outcome: Score) -> Chart:
     ending = np.atleast_2d(np.isfinite(outcome.cost).astype(float) + outcome.reached)
     scale = [[index / 2, colour] for index, colour in enumerate(ENDINGS.values())]
     grid = dict(zip("xy", survey.ticks, strict=False)) | {"z": ending, "zmin": 0, "zmax": 2}

@@ -13,7 +13,7 @@ from dhpctl.report.timeline import Row, recorded, timeline
 #: A chart has at most this many rows. More go into charts that begin closed.
 ROWS = 8
 #: A limit further than this many of a signal's spans from it would flatten it, and is only named.
-FAR = 3
+FAR = 2
 NO_STEPS = Absent("No step was recorded.")
 
 

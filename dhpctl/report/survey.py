@@ -1,34 +1,26 @@
 """Running laws on the model from a grid of starts, over a slice through the steady state."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from dhpctl.adaptation.pilot import LINEAR
-from dhpctl.arrays import Array, Flags
+from dhpctl.arrays import Array, Singles
 from dhpctl.learning.graph import LANES
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.plan import make_plan
 from dhpctl.learning.rollouts import Routines, rollout
-from dhpctl.learning.trials import STARTS, Starts, Trials
+from dhpctl.learning.trials import MAX_HORIZON, STARTS, Score, Starts, Trials
 from dhpctl.native.compiler import compile_routines
 from dhpctl.native.packs import Tape, lanes
 from dhpctl.report.bench import Bench
 
 #: The grid has up to this many starts a side, and fewer where that takes more than this many
 #: multiplications.
-SIDE, LEAST, WORK = 45, 22, 3e9
+SIDE, LEAST, WORK = 55, 22, 2.5e10
 #: One of the papers' learners takes at most this many steps from a start. It has got there if
 #: a step then costs under this share of a typical first one.
 DRILLED, SETTLED = 3000, 1e-3
-
-
-class Outcome(NamedTuple):
-    """For each start: the cost, infinite if a limit was crossed, and whether it got there."""
-
-    cost: Array
-    reached: Flags
 
 
 class _Given(Starts):
@@ -80,7 +72,7 @@ class Survey:
         cost = np.where(self.own.reached, self.own.cost, np.nan)
         return [np.gradient(cost, each, axis=-1 - i) for i, each in enumerate(self.ticks)]
 
-    def _tried(self, linear: bool = False) -> Outcome:
+    def _tried(self, linear: bool = False) -> Score:
         """Judge the actor, or the linear law alone, as training does."""
         bench, plan, graph = self._bench, self._plan, self._bench.graph
         head, pilot, states = bench.law.policy.rollout.actor, bench.loop.pilot, bench.problem.states
@@ -93,19 +85,16 @@ class Survey:
         away = self._starts - bench.steady.state
         away = np.where(states.wraps, (away + math.pi) % math.tau - math.pi, away)
         starts = np.pad(away / states.scale, ((0, 0), (0, len(graph.slewed))))
-        scores = []
-        for first in range(0, len(starts), STARTS):
-            given = _Given(bench, starts[first : first + STARTS])
-            trials = Trials(lanes, given, plan, np.random.default_rng(0))
-            trials.safe_radius(weights)  # lets a lane stop once it has arrived
-            trials.use_all_starts()
-            score = trials.score(weights)
-            scores.append(trials.lengthen(weights, score) or score)
+        blocks = [
+            Trials(lanes, _Given(bench, each), plan, np.random.default_rng(0))
+            for each in np.split(starts, range(STARTS, len(starts), STARTS))
+        ]
+        scores = [_patiently(trials, weights) for trials in blocks]
         total, reached = (np.hstack(each)[: len(starts)] for each in zip(*scores, strict=True))
         total = (total + starts @ plan.steady_costate) * settings.cost_unit * settings.periods
-        return Outcome(total.reshape(self._shape), reached.reshape(self._shape))
+        return Score(total.reshape(self._shape), reached.reshape(self._shape))
 
-    def _drilled(self) -> Outcome:
+    def _drilled(self) -> Score:
         """Judge one of the papers' learners, with learning off."""
         bench, classic = self._bench, self._bench.law.classic
         assert classic
@@ -115,7 +104,16 @@ class Survey:
         typical = np.abs(classic.drill(self._starts, period, learning=False)[0, :, 0]).mean()
         reached = (failures == 0) & (last < SETTLED * typical)
         cost = np.where(failures == 0, cost, np.inf)
-        return Outcome(cost.reshape(self._shape), reached.reshape(self._shape))
+        return Score(cost.reshape(self._shape), reached.reshape(self._shape))
+
+
+def _patiently(trials: Trials, weights: Singles) -> Score:
+    """Score an actor, with more steps if any start is still on its way."""
+    trials.safe_radius(weights)  # lets a lane stop once it has arrived
+    trials.use_all_starts()
+    score = trials.score(weights)
+    trials.horizon = min(4 * trials.horizon, MAX_HORIZON)
+    return trials.score(weights) if score.stuck() else score
 
 
 def _telling_states(bench: Bench) -> list[int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dhpctl.report import marks
-from dhpctl.report.blocks import Spec, axis, figure, line, listed_once, plain, shortened
+from dhpctl.report.blocks import Spec, axis, figure, line, listed_once, log_axis, plain, shortened
 from dhpctl.report.runs import Run
 
 #: In pixels: a row's title, a line of the strip, and the margins above and below.
@@ -41,12 +41,8 @@ def timeline(runs: list[Run], rows: list[Row], marked: bool = True) -> Spec:
     for index, row in enumerate(rows):
         name, top = f"y{index + 2}", 1 - (head + tall * index + TITLE) / whole
         domain = [max(top - (tall - TITLE) / whole, 0), top]
-        options: Spec = {
-            "type": "log" if row.log else "linear",
-            "nticks": 5,
-            "minorloglabels": "complete",
-        }
-        layout[f"yaxis{index + 2}"] = axis(domain=domain, automargin=False, **options)
+        ruler = log_axis("", row.traces) if row.log else axis(nticks=5)
+        layout[f"yaxis{index + 2}"] = ruler | {"domain": domain, "automargin": False}
         traces += [each | {"yaxis": name} for each in row.traces]
         place = {"xref": "paper", "x": 0, "xanchor": "left", "yref": "paper", "y": top}
         titles.append({"text": row.title, "showarrow": False, "yanchor": "bottom"} | place)

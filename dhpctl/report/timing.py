@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dhpctl.report.blocks import RED, Block, Chart, Table, axis, dots, figure, line, number
+from dhpctl.report.blocks import RED, Block, Chart, Table, dots, figure, line, log_axis, number
 from dhpctl.report.history import BINS, LEAST
 from dhpctl.report.runs import Run
 from dhpctl.report.signals import NO_STEPS
@@ -25,9 +25,8 @@ def timing(runs: list[Run]) -> list[Block]:
         rows.append(Row("<b>missed deadlines</b>, in a row (periods)", crosses, log=True))
     chart = timeline(runs, rows, marked=False)
     return [
-        "Latency runs from a state's arrival at the service until its reply has left. A deadline "
-        "is missed when that takes more than a period, or an episode skips a state. "
-        "Lockstep has no deadlines.",
+        "Latency runs from a state's arrival until its reply has left. In real time, a reply that "
+        "takes over a period is late. A period is skipped if no state of it was answered.",
         _table(runs),
         Chart(chart, share=2, timed=True),
         _tails(runs, chart["layout"]["height"]),
@@ -43,13 +42,13 @@ def _table(runs: list[Run]) -> Table:
         row = [run.label, run.scenario.clock or "realtime", *(number(1e6 * s, 3) for s in sizes)]
         rows.append([*row, f"{history.late:,}", f"{history.skipped:,}"])
     if any(run.summary for run in runs):
-        head += ["Plant's round trip: median, 99% (µs)", "Misses at the plant"]
+        head += ["Round trip, median (µs)", "Round trip, 99% (µs)", "Missed at the plant"]
         for run, row in zip(runs, rows, strict=True):
             if run.summary:
-                trip = ", ".join(f"{run.summary['round_trip_us'][k]:.0f}" for k in ("p50", "p99"))
-                row += [trip, f"{run.summary['deadline_misses']:,}"]
+                trip = (number(run.summary["round_trip_us"][key], 3) for key in ("p50", "p99"))
+                row += [*trip, f"{run.summary['deadline_misses']:,}"]
             else:
-                row += ["", ""]
+                row += ["", "", ""]
     return Table(head, rows, [run.colour for run in runs])
 
 
@@ -62,7 +61,7 @@ def _tails(runs: list[Run], height: int) -> Chart:
         traces[-1]["line"]["shape"] = "vh"
         traces[-1]["mode"] = "lines" if len(used) > 1 else "markers"
     axes = {
-        "xaxis": axis("latency (µs)", type="log", minorloglabels="complete", nticks=8),
-        "yaxis": axis("share of replies this slow", type="log", dtick=1),
+        "xaxis": log_axis("latency (µs)", traces, "x"),
+        "yaxis": log_axis("share of replies this slow", traces),
     }
     return Chart(figure(traces, height, "", **axes), share=2)
