@@ -1,5 +1,6 @@
 """A run's last controller, tried on its latest model."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,8 +20,12 @@ from dhpctl.report.runs import CHECKPOINT, Run
 
 #: Slopes are taken over this share of a half-range, which is well inside the gate.
 NUDGE = 1e-3
+#: Poles with a smaller z would crowd the rest together, and are left out beside them.
+FAST = 0.02
 #: On the model, an episode is cut to this many steps.
 LONGEST = 2000
+#: The controllers that are compared, by their keys in `summary.json`.
+RIVALS = {"dhpctl": "dhpctl", "frozen": "frozen", "lqr": "LQR"}
 
 
 class Attempt(NamedTuple):
@@ -58,7 +63,7 @@ class Bench:
 
     @cached_property
     def rivals(self) -> dict[str, Law]:
-        """The last law, the one that the run began with, and LQR for the uncorrected model."""
+        """The last law, the one that the run began with, and LQR for the model as written."""
         laws, method = {"dhpctl": self.law}, self.problem.learner.method
         if method != "lqr" and not self.problem.learned:
             try:
@@ -68,22 +73,25 @@ class Bench:
                 laws["frozen"] = Law.of(frozen)
             except InputError:
                 pass  # the others are still worth comparing
-        return laws | {"lqr": Law.lqr(self.loop.engine, self.loop.nominal)}
+        designed = self.steady if self.problem.learned else self.loop.nominal
+        return laws | {"lqr": Law.lqr(self.loop.engine, designed)}
 
     def poles(self, law: Law | None) -> NDArray[np.complex128]:
-        """Return ln z / period for the poles under a law, or with none, apart from z = 0."""
+        """Return ln z / period for the poles under a law, or with none."""
         A, B, _ = self.local.linear
         n = len(self.problem.states)
-        z = np.linalg.eigvals(A + B @ self._gain(law) if law else A[:n, :n]).astype(complex)
-        return np.asarray(np.log(z[np.abs(z) > 1e-4]) / self.problem.scenario.period)
+        moves = A + B @ self._gain(law) if law else A[:n, :n]
+        z = np.linalg.eigvals(np.nan_to_num(moves, posinf=0, neginf=0)).astype(complex)
+        kept = np.abs(z) > (FAST if np.abs(z).max() > FAST else 0)
+        return np.asarray(np.log(z[kept]) / self.problem.scenario.period)
 
     def _gain(self, law: Law) -> Array:
-        """Return a law's slopes at the steady state, in the graph's scaled terms."""
+        """Return a law's slopes at its own steady state, in the graph's scaled terms."""
         problem, slewed, n = self.problem, self.graph.slewed, len(self.problem.states)
         scale, slopes = np.hstack([problem.states.scale, problem.action_scale]), []
         for index in (*range(n), *(n + slewed)):
             nudge = NUDGE * scale * (np.arange(len(scale)) == index)
-            up, down = (law.first(*np.split(self.steady.point + s * nudge, [n])) for s in (1, -1))
+            up, down = (law.first(*np.split(law.steady.point + s * nudge, [n])) for s in (1, -1))
             slopes.append((up - down) / (2 * NUDGE))
         gain = np.transpose(slopes)
         gain[slewed, n + np.arange(len(slewed))] -= problem.action_scale[slewed]
@@ -130,3 +138,7 @@ class Bench:
         for observation, index in self.problem.direct.items():
             state[index] = measured[names.index(self.problem.observed.names[observation])]
         return state
+
+
+#: Each run, with its bench or the reason why it has none.
+Tried = Sequence[tuple[Run, Bench | Absent]]

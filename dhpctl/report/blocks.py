@@ -41,6 +41,8 @@ class Absent(NamedTuple):
     reason: str
 
 
+NO_STEPS = Absent("No step was recorded.")
+
 #: A plain string is a note.
 Block = Chart | Table | Film | Absent | str
 
@@ -77,7 +79,8 @@ def axis(title: str = "", **options: Any) -> Spec:
 def log_axis(title: str, traces: list[Spec], key: str = "y", **options: Any) -> Spec:
     """Return a logarithmic axis, with a few plain ticks over what `traces` have under `key`."""
     values = np.hstack([each[key] for each in traces]).astype(float)
-    decades = np.ptp(np.log10(values[values > 0])) if (values > 0).any() else 0
+    values = values[np.isfinite(values) & (values > 0)]
+    decades = np.ptp(np.log10(values)) if len(values) else 0
     ticks = {"dtick": math.ceil(decades / 5)} if decades > 2 else {"dtick": "D2"}
     ticks = ticks if decades > 0.8 else {"nticks": 4}
     style = {"type": "log", "tickformat": ",.7~g", "minorloglabels": "complete"}

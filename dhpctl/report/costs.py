@@ -1,157 +1,141 @@
-"""Cost beside the frozen controller's and LQR's, and how learning went."""
+"""Cost, beside the frozen controller's and LQR's."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dhpctl.report.bench import LONGEST, Bench
-from dhpctl.report.blocks import (
-    GREY,
-    INK,
-    RED,
-    Absent,
-    Block,
-    Chart,
-    Spec,
-    Table,
-    axis,
-    dots,
-    figure,
-    line,
-    listed_once,
-    log_axis,
-    number,
-    plain,
-    shortened,
-)
+from dhpctl.report import blocks
+from dhpctl.report.bench import LONGEST, RIVALS, Bench, Tried
+from dhpctl.report.blocks import GREY, INK, NO_STEPS, RED, Absent, Block, Chart, Spec, Table, axis
 from dhpctl.report.envelope import Envelope
 from dhpctl.report.runs import Run
 
-RIVALS = {"dhpctl": "dhpctl", "frozen": "frozen", "lqr": "LQR"}
-#: Episodes are drawn as bars up to this many, and then as lines of this many points at most.
-BARS, POINTS = 15, 1000
-HEIGHT = 300
+#: Episodes that line up are drawn side by side, in up to this many bars.
+BARS = 60
+HEIGHT, POINTS = 300, 400
 
-Episodes = Sequence[dict[str, Any]]
-Tried = Sequence[tuple[Run, Bench | Absent]]
+_RIVALS = (
+    "Frozen is the controller as the run began, with learning off. LQR is saturated, and is not "
+    "told of any change in the plant."
+)
+_ON_THE_MODEL = (
+    " On the model, they and the last controller run on the latest model, for the last targets, "
+    f"from the first recorded starts, for up to {LONGEST:,} steps."
+)
 
 
-def _compared(run: Run, bench: Bench | Absent) -> dict[str, Episodes] | Absent:
+class Account(NamedTuple):
+    """One controller's episodes. `key` is one of `RIVALS`."""
+
+    run: Run
+    key: str
+    episodes: Sequence[dict[str, Any]]
+
+    def column(self, name: str) -> Any:
+        """Return every episode's "steps", "cost" or "failed"."""
+        return np.array([each[name] for each in self.episodes])
+
+
+def _accounts(run: Run, bench: Bench | Absent) -> list[Account] | Absent:
     """Return each rival's episodes: on the plant if they were run there, or else on the model."""
-    if summary := run.summary:
-        rivals = {key: summary[key]["episodes"] for key in ("frozen", "lqr") if summary.get(key)}
-        return {"dhpctl": summary["episodes"]} | rivals
+    if run.summary:
+        found = run.summary | {"dhpctl": run.summary}
+        return [Account(run, key, found[key]["episodes"]) for key in RIVALS if found.get(key)]
     if not run.history.steps:
-        return Absent("No step was recorded.")
+        return NO_STEPS
     if isinstance(bench, Absent):
         return bench
-    return {key: [each._asdict() for each in all] for key, all in bench.attempts().items()}
+    attempts = bench.attempts()
+    return [Account(run, key, [each._asdict() for each in attempts[key]]) for key in attempts]
 
 
 def costs(tried: Tried) -> list[Block]:
-    """Return the panel of costs: a table of totals, and a chart of episodes."""
-    rows, colours, traces, absent = [], [], list[Spec](), list[Block]()
-    found = [(run, _compared(run, bench)) for run, bench in tried]
-    most = max((len(e) for _, c in found if isinstance(c, dict) for e in c.values()), default=0)
-    for run, compared in found:
-        if isinstance(compared, Absent):
-            absent.append(about(run, compared, len(tried)))
-            continue
-        ours = sum(each["cost"] for each in compared["dhpctl"])
-        sound = not any(each["failed"] for each in compared["dhpctl"])
-        for key, episodes in compared.items():
-            total, failures = (sum(each[name] for each in episodes) for name in ("cost", "failed"))
-            more = f"{total / ours - 1:+.1%}" if ours > 0 else ""
-            more = more if sound and not failures else "not comparable, for the failures"
-            where = "the plant" if run.summary else "the model"
-            row = [run.label, RIVALS[key], where, f"{len(episodes):,}", f"{failures:,}"]
-            rows.append([*row, number(total, 5), more * (key != "dhpctl")])
-            colours.append(run.colour)
-            traces += _episodes(run, key, episodes, len(tried) > 1, most <= BARS)
-    if not rows:
-        return absent
-    note = (
-        "Frozen is the controller as the run began, with learning off. LQR is saturated, and "
-        "designed on the model as written. A failure cuts an episode short, and so its cost."
-    )
-    if not all(run.summary for run, compared in found if isinstance(compared, dict)):
-        note += (
-            " On the model, the last controller and its rivals run on the latest model, for the "
-            f"last targets, from the first recorded starts, for up to {LONGEST:,} steps."
-        )
-    head = ["Run", "Controller", "On", "Episodes", "Failures", "Cost", "Against dhpctl"]
-    steps: Spec = {"dtick": 1} if most <= BARS else {}
-    sizes = np.hstack([each["y"] for each in traces])
-    wide = most > BARS and np.nanmin(sizes) > 0 and np.nanmax(sizes) > 100 * np.nanmin(sizes)
-    cost = log_axis("cost", traces) if wide else axis("cost", rangemode="tozero")
-    axes = {"xaxis": axis("episode", **steps), "yaxis": cost}
-    chart = figure(listed_once(traces), HEIGHT, "", bargap=0.3 if most > 2 else 0.6, **axes)
-    return [note, Table(head, rows, colours), Chart(chart), *absent]
-
-
-def about(run: Run, absent: Absent, runs: int) -> Absent:
-    """Return a reason that names its run, if there are several."""
-    return Absent(f"{run.label}: {absent.reason}") if runs > 1 else absent
-
-
-def _episodes(run: Run, key: str, episodes: Episodes, several: bool, bars: bool) -> list[Spec]:
-    cost = np.array([each["cost"] for each in episodes], dtype=float)
-    failed = np.array([each["failed"] for each in episodes], dtype=bool)
-    count = np.arange(1.0, len(cost) + 1)
-    name = f"{shortened(run.label, 24)}, {RIVALS[key]}" if several else RIVALS[key]
-    colour = run.colour if several or key == "dhpctl" else GREY if key == "frozen" else INK
-    if bars:
-        shape = {"frozen": "/", "lqr": "."}.get(key, "") if several else ""
-        bar = {
-            "type": "bar",
-            "x": count,
-            "y": cost,
-            "name": plain(name),
-            "legendgroup": plain(name),
-        }
-        words = {"text": ["failed" * each for each in failed.tolist()], "textposition": "outside"}
-        style = {"marker": {"color": colour, "pattern": {"shape": shape}}, "cliponaxis": False}
-        return [bar | words | style | {"textfont": {"color": RED}, "constraintext": "none"}]
-    whole, lost = Envelope(POINTS), Envelope(POINTS)
-    whole.add(count, cost)
-    lost.add(count[failed], cost[failed])
-    dash = {"frozen": "dash", "lqr": "dot"}.get(key, "solid")
-    crosses = [] if lost.empty else [dots(lost.x, lost.y, "failed", RED, "x-thin", 6)]
-    return [line(whole.x, whole.y, name, colour, dash=dash), *crosses]
-
-
-def learning(tried: Tried) -> list[Block]:
-    """Return the learning curves: of training on the model, and of learning on the plant."""
-    saved, reached, errors, notes = list[Spec](), list[Spec](), list[Spec](), list[str]()
+    """Return the panel of costs: a table of totals, and a chart of the episodes."""
+    accounts, rows, absent = list[Account](), list[list[str]](), list[Block]()
     for run, bench in tried:
-        training = bench.controller.training if isinstance(bench, Bench) else None
-        if training:
-            notes.append(f"{run.label}: {training}" if len(tried) > 1 else str(training))
-        if training and training.curve:
-            updates, *shares = np.array(training.curve, dtype=float).T
-            for traces, share in zip((saved, reached), shares, strict=True):
-                curve = line(updates, 100 * share, run.label, run.colour)
-                traces.append(curve | {"mode": "lines+markers", "marker": {"size": 5}})
-        history, scenario = run.history, run.scenario
-        if len(history.began) > 1 and (scenario.learner.classic or scenario.model.learned):
-            means = Envelope(POINTS)
-            means.add(np.arange(1.0, len(history.began) + 1), history.errors / history.lengths)
-            if (means.y > 0).any():
-                errors.append(line(means.x, means.y, run.label, run.colour))
-    charts = [
-        ("Training: cost saved over the linear law", saved, axis("updates"), axis("%")),
-        ("Training: starts that reach the targets", reached, axis("updates"), axis("%")),
-        (
-            "On the plant: weighted squared error",
-            errors,
-            axis("episode", **({"dtick": 1} if errors and errors[0]["x"][-1] < 12 else {})),
-            log_axis("mean per step", errors) if errors else {},
-        ),
-    ]
-    charts = [each for each in charts if each[1]]
-    if not charts:
-        lost = [about(run, b, len(tried)) for run, b in tried if isinstance(b, Absent)]
-        return [*lost] or [Absent("There is no curve of training, or of episodes, to show.")]
-    figures = [figure(traces, HEIGHT, title, xaxis=x, yaxis=y) for title, traces, x, y in charts]
-    return [*notes, *(Chart(each, share=len(charts)) for each in figures)]
+        if isinstance(own := _accounts(run, bench), Absent):
+            absent.append(Absent(run.said(own.reason, len(tried))))
+        else:
+            accounts += own
+            rows += [_row(each, own[0]) for each in own]
+    if not accounts:
+        return absent
+    note = _RIVALS + _ON_THE_MODEL * any(not each.run.summary for each in accounts)
+    head = ["Run", "Controller", "On", "Episodes", "Failures", "Cost", "Against dhpctl"]
+    table = Table(head, rows, [each.run.colour for each in accounts])
+    counts = {(each.run.label, len(each.episodes)) for each in accounts}
+    lined_up = len(counts) == len({label for label, _ in counts})
+    few = max(count for _, count in counts) * len(accounts) <= BARS
+    chart = (_bars if lined_up and few else _totals)(accounts, len(tried) > 1)
+    return [note, table, Chart(chart), *absent]
+
+
+def _row(account: Account, ours: Account) -> list[str]:
+    total, base = (each.column("cost").sum() for each in (account, ours))
+    failures, more = account.column("failed").sum(), ""
+    if account is not ours and (failures or ours.column("failed").any()):
+        more = "not comparable: failures cut episodes short"
+    elif account is not ours and base > 0:
+        more = f"{total / base - 1:+z.1%}" if total < 10 * base else f"{total / base:,.0f} times"
+    where = "the plant" if account.run.summary else "the model"
+    counts = f"{len(account.episodes):,}", f"{failures:,}"
+    return [account.run.label, RIVALS[account.key], where, *counts, blocks.number(total, 5), more]
+
+
+def _styled(account: Account, several: bool) -> tuple[str, str]:
+    """Return an account's name and colour."""
+    run, name = account.run, RIVALS[account.key]
+    if several:
+        return f"{blocks.shortened(run.label, 24)}, {name}", run.colour
+    return name, {"frozen": GREY, "lqr": INK}.get(account.key, run.colour)
+
+
+def _cost_axis(title: str, traces: list[Spec], sizes: Any) -> Spec:
+    wide = np.min(sizes) > 0 and np.max(sizes) > 30 * np.quantile(sizes, 0.2, method="lower")
+    return blocks.log_axis(title, traces) if wide else axis(title, rangemode="tozero")
+
+
+def _bars(accounts: list[Account], several: bool) -> Spec:
+    traces = list[Spec]()
+    for account in accounts:
+        (name, colour), cost = _styled(account, several), account.column("cost").astype(float)
+        pattern = {"frozen": "/", "lqr": "."}.get(account.key, "") * several
+        bar = {"type": "bar", "x": np.arange(1.0, len(cost) + 1), "y": cost}
+        style = {
+            "name": blocks.plain(name),
+            "marker": {"color": colour, "pattern": {"shape": pattern}},
+        }
+        words = {
+            "text": ["failed" * each for each in account.column("failed").tolist()],
+            "textposition": "outside",
+            "textfont": {"color": RED},
+            "constraintext": "none",
+            "cliponaxis": False,
+        }
+        traces.append(bar | style | words)
+    sizes = np.hstack([each["y"] for each in traces])
+    axes = {"xaxis": axis("episode", dtick=1), "yaxis": _cost_axis("cost", traces, sizes)}
+    return blocks.figure(traces, HEIGHT, "", bargap=0.3 if len(sizes) > 6 else 0.7, **axes)
+
+
+def _totals(accounts: list[Account], several: bool) -> Spec:
+    """Return the cost so far at each episode's end, through time."""
+    traces, crosses = list[Spec](), list[Spec]()
+    for account in accounts:
+        time = np.cumsum(account.column("steps")) * account.run.scenario.period
+        total, failed = np.cumsum(account.column("cost")), account.column("failed")
+        whole, lost = Envelope(POINTS), Envelope(POINTS)
+        whole.add(time, total)
+        lost.add(time[failed], total[failed])
+        dash = {"frozen": "dash", "lqr": "dot"}.get(account.key, "solid")
+        trace = blocks.line(whole.x, whole.y, *_styled(account, several), dash=dash)
+        traces.append(trace | {"mode": "lines+markers", "marker": {"size": 7}})
+        if not lost.empty:
+            crosses.append(blocks.dots(lost.x, lost.y, "failure", RED, "x-thin", 7))
+    finals = [each["y"][-1] for each in traces]
+    axes = {
+        "xaxis": axis("time at an episode's end (s)", rangemode="tozero"),
+        "yaxis": _cost_axis("cost so far", traces, finals),
+    }
+    return blocks.figure(blocks.listed_once(traces + crosses), HEIGHT, "", **axes)

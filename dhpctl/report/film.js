@@ -114,4 +114,11 @@ function project(film) {
   });
   slider.addEventListener("input", paint);
   new ResizeObserver(paint).observe(canvas);
+  // It starts by itself when it is first seen.
+  const watcher = new IntersectionObserver(([{ isIntersecting }]) => {
+    if (!isIntersecting) return;
+    watcher.disconnect();
+    if (request === null && !matchMedia("(prefers-reduced-motion)").matches) button.click();
+  });
+  watcher.observe(canvas);
 }

@@ -21,10 +21,14 @@ OPENING, STARTS = 50_000, 10
 FEW = 8
 
 
+def _numbers(column: pa.Array) -> Any:
+    return np.from_dlpack(column)  # `to_numpy` would import pandas, which is slow
+
+
 def _is(column: pa.ChunkedArray, word: str) -> Flags:
     words = column.combine_chunks()
     matches = np.array([each == word for each in words.dictionary.to_pylist()])
-    return np.asarray(matches[np.from_dlpack(words.indices)])
+    return np.asarray(matches[_numbers(words.indices)])
 
 
 class History:
@@ -68,7 +72,7 @@ class History:
     def add(self, table: pa.Table) -> None:
         """Take in the plant's next steps."""
         numbers = {
-            name: np.from_dlpack(table[name].combine_chunks())  # `to_numpy` would import pandas
+            name: _numbers(table[name].combine_chunks())
             for name in table.column_names
             if name not in layout.WORDED
         }

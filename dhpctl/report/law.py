@@ -19,7 +19,8 @@ from dhpctl.native.pinning import pin
 class Law:
     """Maps a state and the last action to the next action, by the code that acts on a plant."""
 
-    def __init__(self, engine: Engine, actor: Weights) -> None:
+    def __init__(self, engine: Engine, actor: Weights, steady: Steady) -> None:
+        self.steady = steady
         # With no earlier actions on their way, the policy has no delay to bridge.
         self.policy = engine.policy(actor, np.zeros((1, engine.graph.actions)))
         self.classic: Classic | None = None
@@ -31,7 +32,8 @@ class Law:
         """Return the law that a loop acts by now."""
         live = loop.pilot.policy.rollout
         head = live.actor
-        law = cls(loop.engine, Weights(head.net.layers, head.net.weights, head.law, head.scale))
+        actor = Weights(head.net.layers, head.net.weights, head.law, head.scale)
+        law = cls(loop.engine, actor, loop.pilot.local.settings.steady)
         law.policy.rollout.constants[:] = live.constants
         if loop.classic and (own := loop.engine.classic(law.policy)):
             for name, values in loop.classic.lasting().items():
@@ -43,9 +45,8 @@ class Law:
     def lqr(cls, engine: Engine, steady: Steady) -> "Law":
         """Return saturated LQR, designed at `steady`."""
         graph = engine.graph
-        law = cls(
-            engine, Weights.zeros(layout([graph.features, graph.actions], True), graph.states)
-        )
+        actor = Weights.zeros(layout([graph.features, graph.actions], True), graph.states)
+        law = cls(engine, actor, steady)
         Pilot(graph, law.policy, local_design(graph, steady), LINEAR)
         return law
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dhpctl.arrays import Array
 from dhpctl.learning.trials import Score
-from dhpctl.report.bench import Bench
+from dhpctl.report.bench import FAST, RIVALS, Bench
 from dhpctl.report.blocks import (
     GREY,
     INK,
@@ -21,7 +21,6 @@ from dhpctl.report.blocks import (
     plain,
     shortened,
 )
-from dhpctl.report.costs import RIVALS
 from dhpctl.report.survey import Survey
 
 HEIGHT = 340
@@ -34,8 +33,9 @@ TIMED = Absent("The task has a horizon, so there is no steady state to hold.")
 
 
 def _labels(bench: Bench, survey: Survey) -> list[str]:
-    states = list(bench.problem.scenario.states.items())
-    return [named(states[i][0], states[i][1].unit, 30) for i in survey.axes]
+    states, units = list(bench.problem.scenario.states.items()), bench.run.scenario.units
+    chosen = (states[index] for index in survey.axes)
+    return [named(name, state.unit or units.get(name), 30) for name, state in chosen]
 
 
 def _slice_note(bench: Bench, survey: Survey) -> str:
@@ -56,12 +56,15 @@ def _chart(bench: Bench, survey: Survey, title: str, traces: list[Spec], **layou
     return Chart(figure(traces, HEIGHT, title, **options), share=3)
 
 
-def _map(bench: Bench, survey: Survey, title: str, values: Array, middle: float = 0) -> Chart:
+def _map(
+    bench: Bench, survey: Survey, title: str, values: Array, middle: float = 0, share: float = 0.92
+) -> Chart:
+    """Return a map whose colours span `share` of the values, so a few steep ones hide nothing."""
     if values.ndim == 1:
         curve = line(survey.ticks[0], values, bench.run.label, bench.run.colour, 2)
         return _chart(bench, survey, title, [curve])
     x, y = survey.ticks
-    reach = float(np.nanquantile(np.abs(values - middle), 0.9)) or 1
+    reach = float(np.nanquantile(np.abs(values - middle), share)) or 1
     colours = {"colorscale": DIVERGING, "zmin": middle - reach, "zmax": middle + reach}
     bar = {"thickness": 10, "outlinewidth": 0, "xpad": 4, "exponentformat": "e"}
     heat = {"type": "heatmap", "x": x, "y": y, "z": values, "colorbar": bar, "name": ""} | colours
@@ -76,7 +79,7 @@ def maps(bench: Bench, survey: Survey) -> list[Block]:
         actions, bench.steady.action[:ACTIONS], strict=False
     ):
         title = f"Actor: <b>{named(name, action.unit, 24)}</b>"
-        blocks.append(_map(bench, survey, title, values, float(steady)))
+        blocks.append(_map(bench, survey, title, values, float(steady), 1))
     note = "The last controller, on the latest model." + _slice_note(bench, survey)
     if len(problem.scenario.actions) > ACTIONS:
         note += f" The first {ACTIONS} actions are shown."
@@ -97,8 +100,8 @@ def maps(bench: Bench, survey: Survey) -> list[Block]:
 def stability(bench: Bench, survey: Survey) -> list[Block]:
     """Return the poles, and the starts from which the controller and LQR succeed."""
     blocks: list[Block] = [
-        "On the latest model. Poles are ln z / period, at the steady state, without any delay or "
-        "filter. A start fails if it crosses a limit or diverges." + _slice_note(bench, survey),
+        f"On the latest model, with no delay or filter. Poles are ln z / period; |z| < {FAST} is "
+        "left out. A start fails if it crosses a limit or diverges." + _slice_note(bench, survey),
         _poles(bench),
         _region(bench, survey, f"<b>{plain(shortened(bench.run.label, 20))}</b>", survey.own),
     ]

@@ -1,12 +1,13 @@
 """What happened during runs: faults, the controller's doings, failures and modes."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from dhpctl.report import script
 from dhpctl.report.blocks import GREY, RED, Block, Spec, Table, dots, number, plain, shortened
-from dhpctl.report.runs import Run
+from dhpctl.report.runs import COLOURS, Run
 
 #: A run has at most this many marks of one kind, spread over its time. So many get a line.
 MOST, RULED = 200, 30
@@ -39,7 +40,8 @@ KINDS = {
     "freeze": Kind("frozen", "square", "#37607d", 0, True),
     "resume": Kind("resumed", "triangle-right", "#37607d", 0, True),
 }
-SHADES = {"exploring": "rgba(240, 200, 40, 0.22)", "fallback": "rgba(198, 40, 40, 0.13)"}
+SHADES = {"exploring": "rgba(240, 200, 40, 0.2)", "fallback": "rgba(198, 40, 40, 0.09)"}
+PALE = "#b8c1ca"
 
 
 class Mark(NamedTuple):
@@ -50,6 +52,7 @@ class Mark(NamedTuple):
     text: str
 
 
+@lru_cache(len(COLOURS))
 def marks(run: Run) -> list[Mark]:
     """Return what happened, in order. Of a flood, some are left out, but no lone one."""
     history, kept = run.history, dict[tuple[str, int], Mark]()
@@ -88,8 +91,12 @@ def drawn(runs: list[Run]) -> tuple[list[Spec], list[Spec]]:
             traces.append(trace | {"text": texts, "hovertemplate": hover, "cliponaxis": False})
             if kind.ruled and len(own) <= RULED:
                 colour = kind.colour if len(runs) == 1 else run.colour
-                style = {"line": {"color": colour, "width": 1, "dash": "dot"}, "opacity": 0.7}
-                shapes += [_shape("line", time, time) | style for time in times]
+                style = {
+                    "line": {"color": colour, "width": 1, "dash": "dot"},
+                    "opacity": 0.6,
+                    "layer": "above",
+                }
+                shapes += _rules(times, run, style)
         for mode, stretches in run.history.modes.items():
             if len(stretches.begins):
                 traces.append(dots([None], [None], mode, SHADES[mode], "square", 14))
@@ -98,10 +105,18 @@ def drawn(runs: list[Run]) -> tuple[list[Spec], list[Spec]]:
                 path = "".join(f"M{a:f},0L{b:f},0L{b:f},1L{a:f},1Z" for a, b in pairs)
                 style = {"fillcolor": SHADES[mode], "line": {"color": SHADES[mode], "width": 1}}
                 shapes.append(_shape("path", 0, 0) | style | {"path": path})
-        if len(runs) == 1 and len(began := run.history.began[1:].tolist()) <= RULED:
-            style = {"line": {"color": "#b8c1ca", "width": 1}}
-            shapes += [_shape("line", time, time) | style for time in began]
+        if len(runs) == 1 and 0 < len(began := run.history.began[1:]) <= RULED:
+            traces.append(dots([None], [None], "new episode", PALE, "line-ns", 12))
+            shapes += _rules(
+                began.tolist(), run, {"line": {"color": PALE, "width": 1}, "layer": "above"}
+            )
     return traces, shapes
+
+
+def _rules(times: list[float], run: Run, style: Spec) -> list[Spec]:
+    """Return lines through the signals. A crowd of them would hide those, and gets only one."""
+    apart = {int(50 * time / run.history.duration): time for time in reversed(times)}
+    return [_shape("line", time, time) | style for time in apart.values()]
 
 
 def _shape(kind: str, begin: float, end: float) -> Spec:
@@ -115,6 +130,6 @@ def event_table(runs: list[Run]) -> list[Block]:
     if all(mark.kind == KINDS["hello"] for mark, _ in found):
         return []
     rows = [[run.label, number(m.time, 6), m.kind.name, m.text] for m, run in found[:LISTED]]
-    folded = f"{len(found)} events" if len(found) <= LISTED else f"The first {LISTED} events"
+    folded = f"{len(found)} marked events" if len(found) <= LISTED else f"The first {LISTED} events"
     head, colours = ["Run", "Time (s)", "Event", "What happened"], [run.colour for _, run in found]
     return [Table(head, rows, colours[:LISTED], folded if len(rows) > 8 else "")]

@@ -9,10 +9,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from dhpctl.arrays import Array
-from dhpctl.report import costs, maps, signals
+from dhpctl.report import maps, signals
 from dhpctl.report.animation import animation
 from dhpctl.report.bench import Bench
 from dhpctl.report.blocks import Absent, Block, Chart, Film, Table, number
+from dhpctl.report.costs import costs
+from dhpctl.report.curves import learning
 from dhpctl.report.runs import Run
 from dhpctl.report.survey import Survey
 from dhpctl.report.timing import timing
@@ -44,17 +46,17 @@ def page(runs: list[Run], others: list[str]) -> str:
         blocks = list[Block]()
         for (run, bench), survey in zip(tried, surveys, strict=True):
             if isinstance(survey, Absent):
-                blocks.append(costs.about(run, survey, len(runs)))
+                blocks.append(Absent(run.said(survey.reason, len(runs))))
             elif isinstance(bench, Bench):
                 note, *charts = draw(bench, survey)
-                blocks += [f"{run.label}: {note}" if len(runs) > 1 else note, *charts]
+                blocks += [run.said(str(note), len(runs)), *charts]
         return blocks
 
     panels = [
         Panel.of("Signals", signals.signals(runs)),
         Panel.of("Animation", animation(runs)),
-        Panel.of("Cost", costs.costs(tried)),
-        Panel.of("Learning", costs.learning(tried)),
+        Panel.of("Cost", costs(tried)),
+        Panel.of("Learning", learning(tried)),
         Panel.of("Model", signals.estimates(runs)),
         Panel.of("Actor and costate", each_run(maps.maps)),
         Panel.of("Stability", each_run(maps.stability)),

@@ -23,7 +23,7 @@ COLOURS = "#0072b2", "#d98300", "#009e73", "#c25b96", "#56b4e9", "#7a5195", "#8c
 POINTS, LINE = 280_000, 24_000
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     """One plant's part of a recording. `plant` is None if none ever came."""
 
@@ -41,6 +41,10 @@ class Run:
     def scenario(self) -> Scenario:
         """The scenario as it was resolved."""
         return self.recording.scenario
+
+    def said(self, sentence: str, runs: int) -> str:
+        """Return a sentence about this run, which names it if there are several `runs`."""
+        return f"{self.label}: {sentence}" if runs > 1 else sentence
 
 
 def read_runs(

@@ -5,7 +5,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from dhpctl.report import script
-from dhpctl.report.blocks import GREY, INK, RED, Absent, Block, Chart, Spec, line, named, shortened
+from dhpctl.report.blocks import (
+    GREY,
+    INK,
+    NO_STEPS,
+    RED,
+    Absent,
+    Block,
+    Chart,
+    Spec,
+    line,
+    named,
+    shortened,
+)
 from dhpctl.report.marks import event_table
 from dhpctl.report.runs import Run
 from dhpctl.report.timeline import Row, recorded, timeline
@@ -14,7 +26,6 @@ from dhpctl.report.timeline import Row, recorded, timeline
 ROWS = 8
 #: A limit further than this many of a signal's spans from it would flatten it, and is only named.
 FAR = 2
-NO_STEPS = Absent("No step was recorded.")
 
 
 def signal_rows(runs: list[Run]) -> dict[tuple[str, str], Row]:
@@ -91,7 +102,7 @@ def signals(runs: list[Run]) -> list[Block]:
     stride = max(each.stride for run in runs for each in run.history.lines.values())
     note = "Drag to zoom, and double-click to go back."
     if stride > 1:
-        note += f" Lines go through the least and the greatest of every {stride:,} steps or fewer."
+        note += f" Lines go through the least and the greatest of every {stride:,} steps."
     return [note, *charts, *event_table(runs)]
 
 

@@ -17,7 +17,7 @@ from dhpctl.report.bench import Bench
 
 #: The grid has up to this many starts a side, and fewer where that takes more than this many
 #: multiplications.
-SIDE, LEAST, WORK = 55, 22, 2.5e10
+SIDE, LEAST, WORK = 55, 22, 2e10
 #: One of the papers' learners takes at most this many steps from a start. It has got there if
 #: a step then costs under this share of a typical first one.
 DRILLED, SETTLED = 3000, 1e-3
@@ -68,9 +68,9 @@ class Survey:
         return np.transpose(actions).reshape(-1, *self._shape)
 
     def costates(self) -> list[Array]:
-        """Return the slope of the cost to go in each of `axes`. It is NaN beside a failure."""
+        """Return the slope of the cost to go in each of `axes`. It is NaN where that is endless."""
         cost = np.where(self.own.reached, self.own.cost, np.nan)
-        return [np.gradient(cost, each, axis=-1 - i) for i, each in enumerate(self.ticks)]
+        return [_slope(cost, -1 - i) / (each[1] - each[0]) for i, each in enumerate(self.ticks)]
 
     def _tried(self, linear: bool = False) -> Score:
         """Judge the actor, or the linear law alone, as training does."""
@@ -107,6 +107,14 @@ class Survey:
         return Score(cost.reshape(self._shape), reached.reshape(self._shape))
 
 
+def _slope(values: Array, axis: int) -> Array:
+    """Return central differences, which the gentler side limits so that a jump does not count."""
+    before = np.diff(values, axis=axis, prepend=np.nan)
+    after = np.diff(values, axis=axis, append=np.nan)
+    limit = 2 * np.fmin(np.abs(before), np.abs(after))
+    return np.clip((np.fmin(before, after) + np.fmax(before, after)) / 2, -limit, limit)
+
+
 def _patiently(trials: Trials, weights: Singles) -> Score:
     """Score an actor, with more steps if any start is still on its way."""
     trials.safe_radius(weights)  # lets a lane stop once it has arrived
@@ -117,9 +125,10 @@ def _patiently(trials: Trials, weights: Singles) -> Score:
 
 
 def _telling_states(bench: Bench) -> list[int]:
-    """Return the state that costs most over its range, and the one that moves it most."""
+    """Return the state that matters most, by cost and limits, and the one that moves it most."""
     (A, _, H), relevant = bench.local.linear, np.flatnonzero(bench.problem.relevant).tolist()
-    first = max(relevant or [0], key=lambda i: float(np.float32(H[i, i])))
+    limited = np.isfinite(bench.problem.state_bounds).sum(axis=0) > 0
+    first = max(relevant or [0], key=lambda i: float(np.float32(H[i, i])) * (1 + 3 * limited[i]))
     others = [i for i in relevant if i != first]
     ranked = sorted(others, key=lambda i: (round(abs(A[first, i]), 9), bench.local.value[i, i]))
     return [first, *ranked[-1:]]

@@ -2,10 +2,20 @@
 
 import numpy as np
 
-from dhpctl.report.blocks import RED, Block, Chart, Table, dots, figure, line, log_axis, number
+from dhpctl.report.blocks import (
+    NO_STEPS,
+    RED,
+    Block,
+    Chart,
+    Table,
+    dots,
+    figure,
+    line,
+    log_axis,
+    number,
+)
 from dhpctl.report.history import BINS, LEAST
 from dhpctl.report.runs import Run
-from dhpctl.report.signals import NO_STEPS
 from dhpctl.report.timeline import Row, recorded, timeline
 
 
