@@ -29,7 +29,8 @@ FLAWS = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap((char
   const box = chart.getBoundingClientRect();
   const clipped = [...chart.querySelectorAll("svg text")].filter((text) => {
     const { left, right, top, bottom, width } = text.getBoundingClientRect();
-    return width && Math.max(box.left - left, right - box.right, box.top - top, bottom - box.bottom) > 1;
+    const beyond = [box.left - left, right - box.right, box.top - top, bottom - box.bottom];
+    return width && Math.max(...beyond) > 1;
   });
   const drawn = chart.querySelector(".cartesianlayer :is(.js-line, .point, .hm image)");
   return [...clipped.map((text) => text.textContent), ...(drawn ? [] : ["empty"])];
@@ -153,7 +154,7 @@ def test_poles_costates_and_costs_match_the_riccati_solution(served):
         costate = chart["data"][0]
         x, y = np.meshgrid(costate["x"], costate["y"])
         near = np.hypot(x, y) < 0.2
-        assert costate["z"][near] == pytest.approx(2 * (row[0] * x + row[1] * y)[near], abs=0.15)
+        assert costate["z"][near] == pytest.approx(2 * (row[0] * x + row[1] * y)[near], abs=0.05)
     assert traces(path, "cost", "LQR")[0]["y"] == pytest.approx([P[0, 0] * 0.05**2], rel=1e-3)
 
 

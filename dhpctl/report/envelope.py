@@ -6,6 +6,8 @@ from dhpctl.arrays import Array, Flags
 
 #: Stretches closer than this share of the time so far are joined.
 CLOSE = 1 / 400
+#: A value is cut to this size, since an axis cannot span all that a float can hold.
+HUGE = 1e100
 
 
 class Envelope:
@@ -23,7 +25,7 @@ class Envelope:
             self.stride = max(2 * self.stride, 4)
         x, y = _extremes(x, y, self.stride)
         self.x = np.hstack([self.x, x])
-        self.y = np.hstack([self.y, np.where(np.isfinite(y), y, np.nan)])
+        self.y = np.hstack([self.y, np.where(np.isfinite(y), np.clip(y, -HUGE, HUGE), np.nan)])
 
     @property
     def empty(self) -> bool:

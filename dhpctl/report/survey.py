@@ -111,8 +111,11 @@ def _slope(values: Array, axis: int) -> Array:
     """Return central differences, which the gentler side limits so that a jump does not count."""
     before = np.diff(values, axis=axis, prepend=np.nan)
     after = np.diff(values, axis=axis, append=np.nan)
-    limit = 2 * np.fmin(np.abs(before), np.abs(after))
-    return np.clip((np.fmin(before, after) + np.fmax(before, after)) / 2, -limit, limit)
+    bends = np.abs(after - before)
+    usual = np.nanmedian(bends) if np.isfinite(bends).any() else 0
+    limit = np.fmin(np.abs(before), np.abs(after)) * 2 + usual
+    central = (np.fmin(before, after) + np.fmax(before, after)) / 2
+    return np.asarray(np.clip(central, -limit, limit))
 
 
 def _patiently(trials: Trials, weights: Singles) -> Score:
