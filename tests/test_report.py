@@ -20,6 +20,7 @@ from dhpctl.report.notebook import plot_run
 from dhpctl.report.runs import read_runs
 from tests.browser import opened
 from tests.conftest import SCENARIO, Wire, command, write_plant
+from tests.test_docs import blocks
 
 TAG, FORMULA = "</script><b>", "=1+1"
 PANELS = ["Signals", "Animation", "Cost", "Learning", "Model", "Actor and costate", "Stability"]
@@ -133,9 +134,9 @@ def test_faults_and_estimates_are_where_the_scenario_put_them(pole):
 def test_names_stay_text_and_plants_overlay(served):
     with opened(made(served).as_uri()) as page:
         labels = [each.strip() for each in drawn(page).locator("svg text").all_text_contents()]
-        assert {f"{TAG} (<i>m</i>)", f"run: {TAG}", f"run: {FORMULA}"} <= set(labels)
+        assert {f"{TAG} (<i>m</i>)", TAG, FORMULA} <= set(labels)
         assert f"Actor: {FORMULA} (N)" in labels
-        assert f"run: {TAG}" in page.inner_text("#runs")
+        assert TAG in page.inner_text("#runs")
         assert not page.locator("main b, main i").count()
         assert page.inner_text("#cost table").count("the model") == 6
         assert page.locator("#left-out dt").all_inner_texts() == ["Animation"]
@@ -240,3 +241,11 @@ def test_bad_input_is_refused_and_another_page_is_kept(tmp_path, mass):
     with pytest.raises(InputError, match="is not a report"):
         made(run)
     assert (run / "report.html").read_text() == "mine"
+
+
+def test_the_manuals_example_plots_a_run(pole, tmp_path, monkeypatch):
+    (tmp_path / "pole").symlink_to(pole)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(blocks("docs/reports.md", "python")[0], names)
+    assert names["figure"].layout.annotations[0].text.startswith("<b>position (m)")

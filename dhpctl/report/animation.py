@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dhpctl.report import script
-from dhpctl.report.blocks import Absent, Block, Film, Spec
+from dhpctl.report.blocks import NO_STEPS, Absent, Block, Film, Spec, number
 from dhpctl.report.runs import Run
 
 #: For each drawing, the states that it needs, and a pole's whole length in its `length`s.
@@ -16,11 +16,16 @@ RATE, FRAMES = 30, 24_000
 
 def animation(runs: list[Run]) -> list[Block]:
     """Return an animation of the runs whose plant is the first that can be drawn."""
+    if not any(run.history.steps for run in runs):
+        return [NO_STEPS]
     reels = [(_source(run), reel) for run in runs if (reel := _reel(run, FRAMES // len(runs)))]
     if not reels:
-        return [Absent("Only steps of the built-in cart-pole and pendulum can be drawn.")]
+        return [Absent("Only the built-in cart-pole and pendulum are drawn.")]
     drawing = reels[0][0]
-    return [Film({"drawing": drawing, "runs": [r for source, r in reels if source == drawing]})]
+    shown = [reel for source, reel in reels if source == drawing]
+    end = max(reel["time"][-1] for reel in shown)
+    cut = bool(end < 0.9 * max(reel["duration"] for reel in shown) - 1)
+    return [*[f"The first {number(end)} s."] * cut, Film({"runs": shown})]
 
 
 def _source(run: Run) -> str:
@@ -48,6 +53,9 @@ def _reel(run: Run, most: int) -> Spec | None:
     length = np.interp(frames[0], *truth) if truth else scenario.model.parameters.get("length", 0.5)
     rows = {key: frames[1 + scenario.measured.index(states[i])] for key, i in needed.items()}
     rows["length"] = lengths * np.broadcast_to(length, frames[0].shape)
-    return {"label": run.label, "colour": run.colour, "time": frames[0]} | {
-        key: np.clip(each, -1e6, 1e6).astype(np.float32) for key, each in rows.items()
-    }
+    return {
+        "label": run.label,
+        "colour": run.colour,
+        "time": frames[0],
+        "duration": run.history.duration,
+    } | {key: np.clip(each, -1e6, 1e6).astype(np.float32) for key, each in rows.items()}

@@ -24,6 +24,7 @@ NUDGE = 1e-3
 FAST = 0.02
 #: On the model, an episode is cut to this many steps.
 LONGEST = 2000
+TIMED = Absent("A task with a horizon is not tried on the model.")
 #: The controllers that are compared, by their keys in `summary.json`.
 RIVALS = {"dhpctl": "dhpctl", "frozen": "frozen", "lqr": "LQR"}
 

@@ -30,7 +30,7 @@ class Table(NamedTuple):
 
 
 class Film(NamedTuple):
-    """An animation: which drawing, and each run's frames."""
+    """An animation: each run's frames."""
 
     reel: Spec
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dhpctl.report import blocks
-from dhpctl.report.bench import LONGEST, RIVALS, Bench, Tried
+from dhpctl.report.bench import LONGEST, RIVALS, TIMED, Bench, Tried
 from dhpctl.report.blocks import GREY, INK, NO_STEPS, RED, Absent, Block, Chart, Spec, Table, axis
 from dhpctl.report.envelope import Envelope
 from dhpctl.report.runs import Run
@@ -16,8 +16,8 @@ BARS = 60
 HEIGHT, POINTS = 300, 400
 
 _RIVALS = (
-    "Frozen is the controller as the run began, with learning off. LQR is saturated, and is not "
-    "told of any change in the plant."
+    "Frozen is the controller as the run began, with learning off. LQR is saturated, and does "
+    "not adapt."
 )
 _ON_THE_MODEL = (
     " On the model, they and the last controller run on the latest model, for the last targets, "
@@ -46,6 +46,8 @@ def _accounts(run: Run, bench: Bench | Absent) -> list[Account] | Absent:
         return NO_STEPS
     if isinstance(bench, Absent):
         return bench
+    if bench.problem.learner.horizon:
+        return TIMED
     attempts = bench.attempts()
     return [Account(run, key, [each._asdict() for each in attempts[key]]) for key in attempts]
 
@@ -61,7 +63,9 @@ def costs(tried: Tried) -> list[Block]:
             rows += [_row(each, own[0]) for each in own]
     if not accounts:
         return absent
-    note = _RIVALS + _ON_THE_MODEL * any(not each.run.summary for each in accounts)
+    learned = any(each.run.summary and each.run.scenario.model.learned for each in accounts)
+    note = _RIVALS + " With no model, it explores and learns one, with no baseline." * learned
+    note += _ON_THE_MODEL * any(not each.run.summary for each in accounts)
     head = ["Run", "Controller", "On", "Episodes", "Failures", "Cost", "Against dhpctl"]
     table = Table(head, rows, [each.run.colour for each in accounts])
     counts = {(each.run.label, len(each.episodes)) for each in accounts}
@@ -116,7 +120,9 @@ def _bars(accounts: list[Account], several: bool) -> Spec:
         traces.append(bar | style | words)
     sizes = np.hstack([each["y"] for each in traces])
     axes = {"xaxis": axis("episode", dtick=1), "yaxis": _cost_axis("cost", traces, sizes)}
-    return blocks.figure(traces, HEIGHT, "", bargap=0.3 if len(sizes) > 6 else 0.7, **axes)
+    return blocks.figure(
+        traces, HEIGHT + 4 * len(traces), "", bargap=0.3 if len(sizes) > 6 else 0.7, **axes
+    )
 
 
 def _totals(accounts: list[Account], several: bool) -> Spec:
@@ -138,4 +144,4 @@ def _totals(accounts: list[Account], several: bool) -> Spec:
         "xaxis": axis("time at an episode's end (s)", rangemode="tozero"),
         "yaxis": _cost_axis("cost so far", traces, finals),
     }
-    return blocks.figure(blocks.listed_once(traces + crosses), HEIGHT, "", **axes)
+    return blocks.figure(blocks.listed_once(traces + crosses), HEIGHT + 4 * len(traces), "", **axes)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dhpctl.learning.report import Training
 from dhpctl.report.bench import Bench, Tried
 from dhpctl.report.blocks import Absent, Block, Chart, Spec, axis, figure, line, log_axis
 from dhpctl.report.envelope import Envelope
@@ -13,19 +14,22 @@ HEIGHT, POINTS = 300, 1000
 def learning(tried: Tried) -> list[Block]:
     """Return the panel of learning curves."""
     saved, reached, blocks = list[Spec](), list[Spec](), list[Block]()
+    seen = list[Training]()
     for run, bench in tried:
         training = bench.controller.training if isinstance(bench, Bench) else None
-        if training:
-            blocks.append(run.said(str(training), len(tried)))
-        if training and training.curve:
+        if not training or training in seen:  # the plants of one service share theirs
+            continue
+        seen.append(training)
+        blocks.append(run.said(str(training), len(tried)))
+        if training.curve:
             updates, *shares = np.array(training.curve, dtype=float).T
             for traces, share in zip((saved, reached), shares, strict=True):
                 curve = line(updates, 100 * share, run.label, run.colour)
                 traces.append(curve | {"mode": "lines+markers", "marker": {"size": 5}})
     figures = []
     for title, measure, span, traces in (
-        ("advantage over LQR", "relative difference in cost (%)", [-1, 1], saved),
-        ("starts that succeed", "%", [0, 100], reached),
+        ("advantage over LQR", "difference in cost (%)", [-1, 1], saved),
+        ("starts that succeed", "%", [0, 103], reached),
     ):
         if traces:
             axes = {
@@ -39,6 +43,10 @@ def learning(tried: Tried) -> list[Block]:
         figures.append(
             figure(errors, HEIGHT, "On the plant: <b>weighted squared error</b>", **axes)
         )
+    for each in figures:
+        legend = each["layout"]["legend"] | {"yref": "container", "y": 0}
+        each["layout"] |= {"legend": legend, "showlegend": len(tried) > 1}
+        each["layout"]["margin"]["t"] = 40
     blocks += [Chart(each, share=len(figures)) for each in figures]
     reasons = (
         bench.reason if isinstance(bench, Absent) else "The checkpoint has no record of training."

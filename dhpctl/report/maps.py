@@ -9,7 +9,6 @@ from dhpctl.report.blocks import (
     GREY,
     INK,
     RED,
-    Absent,
     Block,
     Chart,
     Spec,
@@ -29,7 +28,6 @@ ACTIONS = 4
 DIVERGING = [[0, "#2166ac"], [0.25, "#92c5de"], [0.5, "#fafafa"], [0.75, "#f4a582"], [1, "#b2182b"]]
 #: What can become of a start, from worst to best.
 ENDINGS = {"fails": "#e0896f", "does not settle": "#f3dfa2", "succeeds": "#79b8d8"}
-TIMED = Absent("The task has a horizon, so there is no steady state to hold.")
 
 
 def _labels(bench: Bench, survey: Survey) -> list[str]:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader
 from dhpctl.arrays import Array
 from dhpctl.report import maps, signals
 from dhpctl.report.animation import animation
-from dhpctl.report.bench import Bench
+from dhpctl.report.bench import TIMED, Bench
 from dhpctl.report.blocks import Absent, Block, Chart, Film, Table, number
 from dhpctl.report.costs import costs
 from dhpctl.report.curves import learning
@@ -91,7 +91,7 @@ def page(runs: list[Run], others: list[str]) -> str:
 def _survey(bench: Bench | Absent) -> Survey | Absent:
     if isinstance(bench, Absent):
         return bench
-    return maps.TIMED if bench.problem.learner.horizon else Survey(bench)
+    return TIMED if bench.problem.learner.horizon else Survey(bench)
 
 
 def _overview(runs: list[Run]) -> Table:
@@ -99,7 +99,9 @@ def _overview(runs: list[Run]) -> Table:
     rows = []
     for run in runs:
         history, scenario = run.history, run.scenario
-        started = str(run.recording.about.get("started", ""))[:19].replace("T", " ")
+        started = str(run.recording.about.get("started", ""))[:19].replace(
+            "T", "\N{NO-BREAK SPACE}"
+        )
         method = scenario.learner.method + ("" if scenario.adapt else ", frozen")
         missed = run.summary["deadline_misses"] if run.summary else history.late + history.skipped
         failures = run.summary["failures"] if run.summary else history.failures

@@ -72,7 +72,8 @@ def read_runs(
     for recording, folder, names in zip(recordings, _labels(recordings), wanted, strict=True):
         summary, scenario, first = _summary(recording.run), recording.scenario, len(runs)
         for name in names:
-            label = folder if len(recording.plants) < 2 else f"{folder}: {name}"
+            label = f"{folder}, {name}" if len(recordings) > 1 else str(name)
+            label = label if len(recording.plants) > 1 else folder
             simulated = summary is not None or name == recording.about.get("name")
             events = [each for each in recording.events if each.plant == name]
             history = History(scenario, events, room, simulated)

@@ -34,7 +34,8 @@ def timeline(runs: list[Run], rows: list[Row], marked: bool = True) -> Spec:
     """Return the figure of `rows`."""
     strip, shapes = marks.drawn(runs) if marked else ([], [])
     lanes = ["plant", "controller"] if len(runs) == 1 else [run.label for run in runs]
-    head = STRIP * len(lanes) + 4 if strip else 0
+    filled = any(each["x"] != [None] for each in strip)  # some are only there for the legend
+    head = STRIP * len(lanes) + 4 if filled else 0
     tall = max(min(560 // len(rows), 220), 105)
     whole, traces, titles = head + tall * len(rows), list[Spec](), []
     layout: Spec = {}
@@ -53,7 +54,7 @@ def timeline(runs: list[Run], rows: list[Row], marked: bool = True) -> Spec:
         tickvals=levels,
         ticktext=[plain(shortened(each, 12)) for each in lanes],
         tickfont={"size": 11},
-        visible=bool(strip),
+        visible=filled,
         fixedrange=True,
         automargin=False,
     )
