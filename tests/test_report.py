@@ -23,6 +23,7 @@ from tests.conftest import SCENARIO, Wire, command, write_plant
 from tests.test_docs import blocks
 
 TAG, FORMULA = "</script><b>", "=1+1"
+RUN, REPORT = (line.split()[1:] for line in blocks("docs/reports.md", "sh")[0].splitlines())
 PANELS = ["Signals", "Animation", "Cost", "Learning", "Model", "Actor and costate", "Stability"]
 
 #: Returns what is wrong with the open charts: no marks, or a label beyond the edge.
@@ -70,10 +71,10 @@ def record(folder, scenario, events=(), plants=("rig",), **columns):
 
 @pytest.fixture(scope="module")
 def pole(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "pole"
-    result = command("run", "cartpole-pole", "--set=learner.max_updates=400", "--out", folder)
+    folder = tmp_path_factory.mktemp("runs")
+    result = command(*RUN, "--set=learner.max_updates=400", cwd=folder)
     assert result.returncode == 0, result.stderr
-    return folder
+    return folder / "pole"
 
 
 @pytest.fixture(scope="module")
@@ -93,9 +94,9 @@ def served(tmp_path_factory):
 
 
 def test_a_run_shows_every_panel_offline(pole):
-    result = command("report", pole)
+    result = command(*REPORT, cwd=pole.parent)
     assert (result.returncode, result.stdout) == (0, "")
-    assert str(pole / "report.html") in result.stderr
+    assert "pole/report.html" in result.stderr
     with opened((pole / "report.html").as_uri()) as page:
         assert drawn(page).locator("h2").all_inner_texts() == [*PANELS, "Timing"]
         labels = page.locator("#signals svg text").all_text_contents()
@@ -243,9 +244,8 @@ def test_bad_input_is_refused_and_another_page_is_kept(tmp_path, mass):
     assert (run / "report.html").read_text() == "mine"
 
 
-def test_the_manuals_example_plots_a_run(pole, tmp_path, monkeypatch):
-    (tmp_path / "pole").symlink_to(pole)
-    monkeypatch.chdir(tmp_path)
+def test_the_manuals_example_plots_a_run(pole, monkeypatch):
+    monkeypatch.chdir(pole.parent)
     names = {}
     exec(blocks("docs/reports.md", "python")[0], names)
     assert names["figure"].layout.annotations[0].text.startswith("<b>position (m)")

@@ -132,7 +132,7 @@ def _totals(accounts: list[Account], several: bool) -> Spec:
         time = np.cumsum(account.column("steps")) * account.run.scenario.period
         total, failed = np.cumsum(account.column("cost")), account.column("failed")
         whole, lost = Envelope(POINTS), Envelope(POINTS)
-        whole.add(time, total)
+        whole.add(np.hstack([0, time]), np.hstack([0, total]))
         lost.add(time[failed], total[failed])
         dash = {"frozen": "dash", "lqr": "dot"}.get(account.key, "solid")
         trace = blocks.line(whole.x, whole.y, *_styled(account, several), dash=dash)
@@ -141,7 +141,7 @@ def _totals(accounts: list[Account], several: bool) -> Spec:
             crosses.append(blocks.dots(lost.x, lost.y, "failure", RED, "x-thin", 7))
     finals = [each["y"][-1] for each in traces]
     axes = {
-        "xaxis": axis("time at an episode's end (s)", rangemode="tozero"),
+        "xaxis": axis("time (s), with a dot at each episode's end", rangemode="tozero"),
         "yaxis": _cost_axis("cost so far", traces, finals),
     }
     return blocks.figure(blocks.listed_once(traces + crosses), HEIGHT + 4 * len(traces), "", **axes)

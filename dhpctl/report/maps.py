@@ -98,8 +98,10 @@ def maps(bench: Bench, survey: Survey) -> list[Block]:
 def stability(bench: Bench, survey: Survey) -> list[Block]:
     """Return the poles, and the starts from which the controller and LQR succeed."""
     blocks: list[Block] = [
-        f"On the latest model, with no delay or filter. Poles are ln z / period; |z| < {FAST} is "
-        "left out. A start fails if it crosses a limit or diverges." + _slice_note(bench, survey),
+        f"On the latest model, with no delay or filter. Poles are ln z / period, for |z| > {FAST}."
+        + " Among them, LQR is designed on the model as written." * (not bench.problem.learned)
+        + " A start fails if it crosses a limit or diverges."
+        + _slice_note(bench, survey),
         _poles(bench),
         _region(bench, survey, f"<b>{plain(shortened(bench.run.label, 20))}</b>", survey.own),
     ]
