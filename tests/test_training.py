@@ -1,5 +1,7 @@
 """What the default learner arrives at."""
 
+import os
+
 import numba
 import numpy as np
 import pytest
@@ -10,9 +12,8 @@ from hypothesis import strategies as st
 import dhpctl
 from benchmarks.harness import PLANTS
 from benchmarks.optimum import Task
-from dhpctl.dynamics import riccati
 from dhpctl.dynamics.problem import Problem
-from dhpctl.learning import potential
+from dhpctl.learning import potential, riccati
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.network import matrices
 from dhpctl.learning.plan import local_design, make_plan
@@ -158,3 +159,21 @@ def test_training_repeats_for_a_seed_and_counts_more_updates():
         return [controller.act([angle, 0.5])[0] for angle in np.linspace(-3, 3, 50)]
 
     assert action(1) == action(1) != action(2)
+
+
+def test_a_large_network_trains_alike_on_one_core_and_on_two_and_across_a_checkpoint(
+    mass, tmp_path
+):
+    scenario, cores = mass({"learner.actor_hidden": [64, 64]}), os.sched_getaffinity(0)
+    alone, shared = dhpctl.Controller(scenario), dhpctl.Controller(scenario)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        alone.train(50), alone.train(50)
+    finally:
+        os.sched_setaffinity(0, cores)
+    shared.train(50)
+    shared.save(tmp_path / "saved")
+    shared = dhpctl.Controller.load(tmp_path / "saved")
+    assert shared.train(50).works
+    ours, theirs = (each.snapshot({}).learned["trainer.actor"] for each in (alone, shared))
+    assert ours.tolist() == theirs.tolist()

@@ -216,11 +216,15 @@ class Adapter:
         self._designing = None
         if design:
             before, (self._observer.anchor.newton[:], aim) = self._pilot.local, design
-            alike = np.linalg.norm(aim.local.gain - before.gain) < 0.01 * np.linalg.norm(before.gain)
+            alike = np.linalg.norm(aim.local.gain - before.gain) < 0.01 * np.linalg.norm(
+                before.gain
+            )
             if (aim.local.settings.steady.target != before.settings.steady.target).any():
                 self.schedule.near = min(2 * self.schedule.near, 0.5) if alike else NEAR
             else:
-                self._slacken(min(1.1 * self.schedule.slack, SLACK) if alike else self.schedule.slack / 2)
+                self._slacken(
+                    min(1.1 * self.schedule.slack, SLACK) if alike else self.schedule.slack / 2
+                )
             self._use(partial(self._pilot.aim, aim))
 
     def _slacken(self, slack: float) -> None:

@@ -11,6 +11,7 @@ import casadi as ca
 import numpy as np
 
 from dhpctl.arrays import Array
+from dhpctl.dynamics.program import evaluate
 from dhpctl.dynamics.steady import Steady
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import Local, local_design
@@ -59,7 +60,7 @@ class Anchoring:
             np.sign(problem.weight) * missed,
             kept / self._scale * (z - nominal),
         )
-        results = [imbalance, ca.jacobian(imbalance, z)]
+        results = [ca.densify(imbalance), ca.densify(ca.jacobian(imbalance, z))]
         self._imbalance = ca.Function("imbalance", [z, nominal, graph.p, graph.target], results)
         around = np.clip(states.range + np.outer([-2, 2], states.scale), *problem.state_bounds)
         around[:, states.wraps] = [[-np.inf], [np.inf]]
@@ -76,12 +77,13 @@ class Anchoring:
 
     def design(self, nominal: Steady, parameters: Array) -> Design:
         """Find where a model with other `parameters` comes nearest to holding the targets."""
-        z, n = nominal.point, len(nominal.state)
+        z = home = nominal.point
+        n = len(nominal.state)
         exact = np.array_equal(parameters, nominal.parameters) and not self._graph.problem.learned
         for _ in range(12):
-            imbalance, slope = self._imbalance(z, nominal.point, parameters, nominal.target)
-            newton = np.linalg.pinv(np.nan_to_num(slope.full()) * self._scale)
-            step = newton @ np.nan_to_num(imbalance.full().ravel())
+            imbalance, slope = evaluate(self._imbalance, z, home, parameters, nominal.target)
+            newton = np.linalg.pinv(np.nan_to_num(slope) * self._scale)
+            step = newton @ np.nan_to_num(imbalance.ravel())
             longest = np.abs(step).max()
             if longest < 1e-9 or exact:
                 break

@@ -17,6 +17,7 @@ from dhpctl.arrays import Array
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import Row, row
+from dhpctl.native.rows import add_row
 
 #: θ acts nonlinearly, so one sample must not settle it. This share of the uncertainty that it
 #: puts into a prediction is counted again as noise.
@@ -66,13 +67,6 @@ class Filter(NamedTuple):
 
 
 @inline
-def _add_row(target: Array, i: int, factor: float, source: Array, j: int, size: int) -> None:
-    into, other = row(target, i), row(source, j)
-    for k in range(size):
-        into[k] += factor * other[k]
-
-
-@inline
 def _fill_rows(target: Array, count: int, source: Array, factor: float, size: int) -> None:
     for i in range(count):
         into, other = row(target, i), row(source, i)
@@ -100,7 +94,7 @@ def predict(f: Filter, action: Array, size: int) -> None:
     for i in range(n):
         for j in range(size):
             if row(F, i)[j]:
-                _add_row(FP, i, row(F, i)[j], P, j, size)
+                add_row(FP, i, row(F, i)[j], P, j, size)
     added, shake = middle, 0.0  # a hidden state is taken to shake as much as any observation
     for i in range(len(f.observed_scale)):
         shake = max(shake, monitor.process_variance(f.monitor, i))
@@ -150,12 +144,12 @@ def _transition(f: Filter, size: int) -> None:
             for k in range(len(D.rows)):
                 i, j, value = row(D.rows, k)[0], row(D.columns, k)[0], row(D.values, k)[0]
                 if j < n:
-                    _add_row(product, i, value, term, j, size)
+                    add_row(product, i, value, term, j, size)
                 elif j < size and power == 1:
                     row(product, i)[j] += value
             _fill_rows(term, n, product, 1 / power, size)
             for i in range(n):
-                _add_row(F, i, 1.0, term, i, size)
+                add_row(F, i, 1.0, term, i, size)
 
 
 @inline
@@ -173,7 +167,7 @@ def spread(f: Filter, i: int, size: int) -> float:
         pulled[j] = 0
     for k in range(len(H.rows)):
         if H.rows[k] == i and H.columns[k] < size:
-            _add_row(f.vectors, 1, H.values[k], f.covariance, H.columns[k], size)
+            add_row(f.vectors, 1, H.values[k], f.covariance, H.columns[k], size)
     return max(_sensed(f, i, 1, size), 0.0) + monitor.sensor_variance(f.monitor, i)
 
 
@@ -200,11 +194,11 @@ def update(f: Filter, size: int) -> None:
         change[j] = 0
     for i in range(len(f.observed_scale)):
         weight = 1 / spread(f, i, size)
-        _add_row(
+        add_row(
             f.vectors, 2, (innovation(f, i) - _sensed(f, i, 2, size)) * weight, f.vectors, 1, size
         )
         for j in range(size):
-            _add_row(f.covariance, j, -pulled[j] * weight, f.vectors, 1, size)
+            add_row(f.covariance, j, -pulled[j] * weight, f.vectors, 1, size)
     for j in range(size):
         if j < n:
             f.state[j] += change[j] * f.scale[j]

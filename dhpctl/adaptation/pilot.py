@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.dynamics import riccati
+from dhpctl.learning import riccati
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.plan import Local
 from dhpctl.learning.policy import Policy

@@ -1,9 +1,11 @@
 """Equations as a plain list of arithmetic steps: what checkpoints store and the compiler reads."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import casadi as ca
+import numpy as np
 
 from dhpctl.arrays import Array
 
@@ -78,11 +80,31 @@ def function_of(arguments: Sequence[ca.SX], *results: ca.SX) -> ca.Function:
 
 
 class Buffered:
-    """A CasADi function called on fixed arrays, which is many times quicker than passing them."""
+    """A CasADi function called on fixed arrays, which is many times quicker than passing them.
 
-    def __init__(self, function: ca.Function, arguments: Sequence[Array], result: Array) -> None:
+    `run` works only for as long as this is kept.
+    """
+
+    def __init__(self, function: ca.Function, arguments: Sequence[Array], *results: Array) -> None:
         self._buffer, self.run = function.buffer()
-        self._kept = (function, arguments, result)
+        self._kept = (function, arguments, results)
         for index, argument in enumerate(arguments):
             self._buffer.set_arg(index, argument.data)
-        self._buffer.set_res(0, result.data)
+        for index, result in enumerate(results):
+            self._buffer.set_res(index, result.data)
+
+
+def evaluate(function: ca.Function, *arguments: Array) -> list[Array]:
+    """Return a function's dense results. A matrix argument has a column for each evaluation."""
+    count = max(each.shape[1] if each.ndim > 1 else 1 for each in arguments)
+    shared = tuple(index for index, each in enumerate(arguments) if each.ndim == 1)
+    function = _mapped(function, count, shared) if count > 1 else function
+    results = [np.empty(function.size_out(i)[::-1]) for i in range(function.n_out())]
+    call = Buffered(function, [np.ascontiguousarray(each.T, float) for each in arguments], *results)
+    call.run()
+    return [each.T for each in results]
+
+
+@lru_cache(64)
+def _mapped(function: ca.Function, count: int, shared: tuple[int, ...]) -> ca.Function:
+    return function.map(count, [index in shared for index in range(function.n_in())], [])

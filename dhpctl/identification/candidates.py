@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dhpctl.arrays import Array, Flags
-from dhpctl.dynamics import riccati
 from dhpctl.identification import regression
 from dhpctl.identification.fit import Fit, placed
 from dhpctl.identification.neurons import Layer, outputs_of
 from dhpctl.identification.regression import predicted, ridge, spread
 from dhpctl.identification.samples import Frame, Samples, Structure, Table
+from dhpctl.learning import riccati
 
 #: The weight decays that are tried on tanh units, in turn.
 DECAYS = (1e-2, 1e-3, 1e-4, 2e-5, 4e-6, 1e-6)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.dynamics import riccati
 from dhpctl.dynamics.problem import Problem
 from dhpctl.identification.fit import Fit
 from dhpctl.identification.samples import Frame
+from dhpctl.learning import riccati
 
 #: The first steps are this share of an action's half-span, and may grow this much each period.
 FIRST, GROWTH = 0.03, 1.15

@@ -16,9 +16,9 @@ import numpy as np
 
 from dhpctl.arrays import Array
 from dhpctl.dynamics.problem import Problem
-from dhpctl.dynamics.program import function_of
-from dhpctl.dynamics.riccati import Linear
+from dhpctl.dynamics.program import evaluate, function_of
 from dhpctl.dynamics.steady import Steady
+from dhpctl.learning.riccati import Linear
 from dhpctl.native.compiler import Compiled, Routine, compile_routines
 
 #: Within about this distance of the steady state, in half-ranges, the Riccati solution
@@ -26,6 +26,8 @@ from dhpctl.native.compiler import Compiled, Routine, compile_routines
 GATE = 0.1
 #: Rollouts trained on at once.
 LANES = 32
+#: From this many hidden units in the actor, the lanes are in two halves, for two threads to share.
+LARGE = 128
 #: A rollout this many half-ranges away has failed, limits or not.
 FAR = 20.0
 #: The penalty for nearing an observation's limit starts this many half-ranges before it.
@@ -78,6 +80,8 @@ class Graph:
         n, m = len(problem.states), len(problem.rate_limit)
         self.slewed = np.flatnonzero(np.isfinite(problem.rate_limit))
         self.states, self.actions = n + len(self.slewed), m
+        #: The lanes in a pack, in training.
+        self.width = LANES // (1 + (sum(problem.learner.actor_hidden or []) >= LARGE))
         self.features = self.states + int(problem.states.wraps.sum())
         #: How fast each state's first feature moves with it, at the steady state.
         self.feature_slopes = np.ones(self.states)
@@ -113,7 +117,9 @@ class Graph:
         both = ca.vertcat(self._e, self._a)
         self._moves = function_of([both, self.symbols], self._next)
         self._costs = ca.Function(
-            "costs", [both, self.symbols], [self._cost, ca.gradient(self._cost, both)]
+            "costs",
+            [both, self.symbols],
+            [ca.densify(self._cost), ca.densify(ca.gradient(self._cost, both))],
         )
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Graph"], tuple[bytes]]:
@@ -131,7 +137,7 @@ class Graph:
         costs = settings.cost_unit, settings.cost_offset, settings.barrier
         scalars = (span / settings.substeps, *costs, settings.gate)
         head = (*settings.steady, settings.watched)
-        return np.array([np.hstack([*head, reach * first, scalars]) for first in (1, 0)])
+        return np.concatenate([*head, reach, scalars, *head, 0 * reach, scalars]).reshape(2, -1)
 
     def routines(self, count: int | None = None) -> list[Routine]:
         """Return the first `count` of what rollouts call, in the order of `rollouts.Routines`."""
@@ -151,7 +157,7 @@ class Graph:
     @cached_property
     def wide_code(self) -> Compiled:
         """The routines, compiled for training."""
-        return compile_routines(self.routines(), LANES)
+        return compile_routines(self.routines(), self.width)
 
     def conversions(self) -> list[Routine]:
         """Return, in the order of `policy.Conversions`, what acting on a real plant calls."""
@@ -197,15 +203,18 @@ class Graph:
         """Return A and B at the steady state, over one held action."""
         n, size = self.states, self.states + self.actions
         first, rest = np.eye(size), np.eye(size)
-        for step, constants in zip((first, rest), self.constants(settings), strict=True):
-            step[:n] = _secants(lambda points, c=constants: self._moves(points, c).full(), size)  # type: ignore[misc]
+        steps = (first, rest)[: settings.substeps]
+        for step, constants in zip(steps, self.constants(settings), strict=False):
+            step[:n] = _secants(
+                lambda points, c=constants: evaluate(self._moves, points, c)[0], size
+            )
         whole = np.linalg.matrix_power(rest, settings.substeps - 1) @ first
         return whole[:n, :n], whole[:n, n:]
 
     def costs(self, points: Array, settings: Settings) -> tuple[Array, Array]:
         """Return the cost and its gradient at each column [e; a] of `points`."""
-        values, slopes = self._costs(points, self.constants(settings)[0])
-        return values.full().ravel(), slopes.full()
+        values, slopes = evaluate(self._costs, points, self.constants(settings)[0])
+        return values.ravel(), slopes
 
     def linear_quadratic(self, settings: Settings) -> Linear:
         """Return the problem near the steady state, with a cost made strictly convex."""

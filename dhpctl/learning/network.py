@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
+from dhpctl.native.blocks import TILE, block, load, outer_tile, rows_in, store, times
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import (
     Pack,
@@ -18,7 +19,6 @@ from dhpctl.native.packs import (
     row,
     skip,
     tape,
-    total,
     zero,
 )
 
@@ -87,27 +87,6 @@ def tanh(x: Pack) -> Pack:
     return _pade(minimum(maximum(x, -FLAT), FLAT))  # type: ignore[no-any-return]
 
 
-@kernel
-def add_product(
-    matrix: Row, down: int, across: int, x: Row, reads: int, y: Row, writes: int
-) -> None:
-    """Add M x to y, where M[j, i] is `matrix[j * down + i * across]`.
-
-    Four rows go together, to keep the multipliers busy; a short last group repeats its last row.
-    """
-    last = writes - 1
-    for j0 in range(0, writes, 4):
-        j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
-        y0, y1, y2, y3 = y[j0], y[j1], y[j2], y[j3]
-        for i in range(reads):
-            value, column = x[i], skip(matrix, i * across)
-            y0 += column[j0 * down] * value
-            y1 += column[j1 * down] * value
-            y2 += column[j2 * down] * value
-            y3 += column[j3 * down] * value
-        y[j0], y[j1], y[j2], y[j3] = y0, y1, y2, y3
-
-
 @inline
 def clear(x: Row, count: int) -> None:
     """Set the first `count` packs to zero."""
@@ -115,12 +94,23 @@ def clear(x: Row, count: int) -> None:
         x[i] = zero(x)
 
 
+@kernel
+def multiply(matrix: Row, x: Row, reads: int, y: Row, writes: int, hidden: bool) -> None:
+    """Write y = M x, or for a `hidden` layer its tanh."""
+    many = block(x)
+    whole = writes - writes % rows_in(many, x)
+    for j in range(0, whole, rows_in(many, x)):
+        sums = times(many, skip(matrix, j * reads), reads, 1, x, reads)
+        store(skip(y, j), tanh(sums) if hidden else sums)
+    for j in range(whole, writes):
+        one = times(zero(x), skip(matrix, j * reads), reads, 1, x, reads)
+        y[j] = tanh(one) if hidden else one
+
+
 @inline
 def product(matrix: Singles, x: Row, y: Row) -> None:
     """Write y = M x."""
-    writes, reads = matrix.shape
-    clear(y, writes)
-    add_product(row(matrix, 0), reads, 1, x, reads, y, writes)
+    multiply(row(matrix, 0), x, matrix.shape[1], y, matrix.shape[0], False)
 
 
 @kernel
@@ -129,27 +119,40 @@ def forward(net: Network, t: int) -> None:
     units = row(net.units, t)
     for index in range(len(net.layers)):
         line = row(net.layers, index)
-        x, reads, y, writes = skip(units, line[0]), line[1], skip(units, line[2]), line[3]
-        clear(y, writes)
-        add_product(row(net.weights, line[4]), reads, 1, x, reads, y, writes)
-        if line[2] != net.output:
-            for j in range(writes):
-                y[j] = tanh(y[j])
+        x, y = skip(units, line[0]), skip(units, line[2])
+        multiply(row(net.weights, line[4]), x, line[1], y, line[3], line[2] != net.output)
 
 
 @kernel
 def backward(net: Network, t: int, lowest: int) -> None:
-    """Carry the outputs' slopes at step `t` back to every row from `lowest` on."""
-    units, slopes = row(net.units, t), row(net.slopes, t)
-    clear(slopes, net.output)
-    for index in range(len(net.layers) - 1, -1, -1):
+    """Carry the outputs' slopes at step `t` back to every row from `lowest` on.
+
+    The network must have shortcuts, and more than one lane.
+    """
+    slopes = row(net.slopes, t)
+    many = block(slopes)
+    for reader in range(len(net.layers) - 1, -1, -1):
+        first = row(net.layers, reader - 1)[2] if reader else lowest
+        end = row(net.layers, reader)[2]
+        whole = end - (end - first) % rows_in(many, slopes)
+        for unit in range(first, whole, rows_in(many, slopes)):
+            _gather(net, t, reader, unit, many)
+        for unit in range(whole, end):
+            _gather(net, t, reader, unit, zero(slopes))
+
+
+@inline
+def _gather(net: Network, t: int, reader: int, unit: int, sums: Pack) -> None:
+    """Write the slopes of a block of units, which layer `reader` and all after it read."""
+    slopes = row(net.slopes, t)
+    for index in range(reader, len(net.layers)):
         line = row(net.layers, index)
-        if line[2] != net.output:
-            for j in range(line[2], line[2] + line[3]):
-                slopes[j] *= 1 - units[j] * units[j]
-        first = max(line[0], lowest)
-        matrix, count = row(net.weights, line[4] + first - line[0]), line[0] + line[1] - first
-        add_product(matrix, 1, line[1], skip(slopes, line[2]), line[3], skip(slopes, first), count)
+        matrix = row(net.weights, line[4] + unit - line[0])
+        sums += times(sums, matrix, 1, line[1], skip(slopes, line[2]), line[3])
+    if reader:
+        values = load(skip(row(net.units, t), unit), sums)
+        sums *= 1 - values * values
+    store(skip(slopes, unit), sums)
 
 
 @kernel
@@ -158,34 +161,9 @@ def weight_gradient(net: Network, steps: int, apart: int) -> None:
     stride = apart * net.units.shape[1]
     for index in range(len(net.layers)):
         line = row(net.layers, index)
-        x, y = skip(row(net.units, 0), line[0]), skip(row(net.slopes, 0), line[2])
-        _outer(x, line[1], y, line[3], steps, stride, row(net.gradient, line[4]))
-
-
-@kernel
-def _outer(x: Row, reads: int, y: Row, writes: int, steps: int, stride: int, out: Row) -> None:
-    """Write the sum of y xᵀ, in blocks of four by two that fit the registers."""
-    last = writes - 1
-    for j0 in range(0, writes, 4):
-        j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
-        for i in range(0, reads, 2):
-            k = min(i + 1, reads - 1)
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zero(x)
-            for t in range(steps):
-                a, b, now = x[t * stride + i], x[t * stride + k], skip(y, t * stride)
-                a0, a1, a2, a3 = (
-                    a0 + now[j0] * a,
-                    a1 + now[j1] * a,
-                    a2 + now[j2] * a,
-                    a3 + now[j3] * a,
-                )
-                b0, b1, b2, b3 = (
-                    b0 + now[j0] * b,
-                    b1 + now[j1] * b,
-                    b2 + now[j2] * b,
-                    b3 + now[j3] * b,
-                )
-            out[j0 * reads + i], out[j0 * reads + k] = total(a0), total(b0)
-            out[j1 * reads + i], out[j1 * reads + k] = total(a1), total(b1)
-            out[j2 * reads + i], out[j2 * reads + k] = total(a2), total(b2)
-            out[j3 * reads + i], out[j3 * reads + k] = total(a3), total(b3)
+        reads, writes = line[1], line[3]
+        for j in range(0, writes, TILE):
+            for i in range(0, reads, TILE):
+                x, y = skip(row(net.units, 0), line[0] + i), skip(row(net.slopes, 0), line[2] + j)
+                out = row(net.gradient, line[4] + j * reads + i)
+                outer_tile(out, reads, y, writes - j, x, reads - i, steps, stride)

@@ -40,22 +40,16 @@ class Optimiser:
 
     def __init__(self, net: Network) -> None:
         sides = net.layers[:, [3, 1]].ravel()
-        ends = np.cumsum(sides**2)
         mean, square = np.zeros((2, len(net.weights)), dtype=np.float32)
-        squares = np.zeros((2, ends[-1]), dtype=np.float32)
-        self._pairs = [
-            squares[:, end - side**2 : end].reshape(2, side, side)
-            for side, end in zip(sides, ends, strict=True)
-        ]
-        for _, basis in self._pairs:
-            np.fill_diagonal(basis, 1)
+        squares = np.zeros((2, np.sum(sides**2)), dtype=np.float32)
+        squares[1] = np.hstack([np.eye(side).ravel() for side in sides.tolist()])
         usual = np.zeros(1, dtype=np.float32)
         self._moments = pin(
             Moments(
                 net.layers, net.weights, net.gradient, mean, square, squares[0], squares[1], usual
             )
         )
-        self._step = bind(_step, self._moments, 0, 0.0)
+        self._step = bind(_step, self._moments, 0, 0.0, True)
         self.count, self._due = 0, 1
         #: With `count`, all that the optimiser remembers.
         self.lasting = {"mean": mean, "square": square, "squares": squares, "usual": usual}
@@ -69,15 +63,13 @@ class Optimiser:
     def step(self, rate: float) -> None:
         """Take one step, and now and then renew the eigenbases."""
         self.count += 1
-        self._step(self._moments, self.count, rate * min(self.count / WARM_UP, 1))
-        if self.count >= self._due:
+        if renew := self.count >= self._due:
             self._due += min(5 + self.count, 50)
-            for covariance, basis in self._pairs:
-                basis[:] = np.linalg.eigh(covariance)[1].T
+        self._step(self._moments, self.count, rate * min(self.count / WARM_UP, 1), renew)
 
 
 @partial(entry, _nrt=True, nogil=True)
-def _step(m: Moments, count: int, rate: float) -> None:
+def _step(m: Moments, count: int, rate: float, renew: bool) -> None:
     if not _normalise(m.gradient, m.usual):
         return
     _blend(m.mean, m.gradient, max(1 - MOMENTUM, 1 / count))
@@ -96,10 +88,21 @@ def _step(m: Moments, count: int, rate: float) -> None:
         _subtract(m.weights[first:last], (left.T @ move @ right).reshape(-1), rate)
         _blend(m.covariance[at:middle], (gradient @ gradient.T).reshape(-1), share)
         _blend(m.covariance[middle:end], (gradient.T @ gradient).reshape(-1), share)
+        if renew:
+            _renew(left, m.covariance[at:middle].reshape(writes, writes))
+            _renew(right, m.covariance[middle:end].reshape(reads, reads))
         at = end
 
 
-@kernel
+@partial(kernel, _nrt=True)
+def _renew(basis: Singles, covariance: Singles) -> None:
+    vectors = np.linalg.eigh(covariance)[1]
+    for i in range(len(basis)):
+        for j in range(len(basis)):
+            basis[i, j] = vectors[j, i]
+
+
+@partial(kernel, fastmath={"reassoc"})
 def _normalise(gradient: Singles, usual: Singles) -> bool:
     """Scale the gradient to about 1, at most 2: one wild batch must not swamp the averages."""
     length = 0.0

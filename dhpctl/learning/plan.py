@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.dynamics import riccati
-from dhpctl.dynamics.riccati import Linear
 from dhpctl.dynamics.steady import Steady
+from dhpctl.learning import riccati
 from dhpctl.learning.graph import Graph, Settings
+from dhpctl.learning.riccati import Linear
 
 #: Undiscounted to within rounding, yet finite for a mode that neither grows nor can be steered.
 NO_DISCOUNT = 1 - 1e-9
@@ -115,15 +115,14 @@ def _gentle_gain(graph: Graph, linear: Linear) -> Array:
 def _settling(linear: Linear, gain: Array) -> int:
     """Return the steps in which the expected cost per step falls to a thousandth of its peak."""
     power, cost = riccati.closed_loop(linear, gain)
-    times, costs = [0], [np.trace(cost)]
+    first, powers = power, np.empty((44, *power.shape))
     with np.errstate(all="ignore"):
-        for doubling in range(22):
-            square = power @ power
-            for multiple, matrix in ((2, square), (3, square @ power)):
-                times.append(multiple * 2**doubling)
-                costs.append(np.sum(cost @ matrix * matrix))
-            power = square
-    above = np.array(costs) - costs[-1]
+        for square in powers[::2]:
+            power = np.matmul(power, power, out=square)
+        powers[1::2] = powers[::2] @ np.concatenate([[first], powers[:-2:2]])
+        costs = np.hstack([np.trace(cost), np.sum(cost @ powers * powers, axis=(1, 2))])
+    times = [0, *(multiple << doubling for doubling in range(22) for multiple in (2, 3))]
+    above = costs - costs[-1]
     if not np.isfinite(above).all() or above.max() <= 1e-6 * costs[0]:
         return int(STEPS_TO_SETTLE)
     return max(times[np.flatnonzero(above > 1e-3 * above.max())[-1] + 1], 8)

@@ -44,12 +44,17 @@ class Potential(NamedTuple):
 
 
 def potential(
-    layers: NDArray[np.int64], law: Array, metric: Array, r: Rollout, samples: int
+    layers: NDArray[np.int64],
+    weights: Singles | None,
+    law: Array,
+    metric: Array,
+    r: Rollout,
+    samples: int,
 ) -> Potential:
-    """Return a critic of zero weights, with room for `samples` steps of `r` and its last."""
+    """Return a critic with room for `samples` steps of `r` and its last. It shares `weights`."""
     width = lanes(r.state).shape[2]
     return Potential(
-        network(layers, 2 * samples + 1, width),
+        network(layers, 2 * samples + 1, width, weights),
         law.astype(np.float32, order="C"),
         metric.astype(np.float32, order="C"),
         said=tape(samples + 1, len(law) + 1, width),

@@ -97,7 +97,7 @@ class Trainer:
         for name, each in lasting.items():
             each[:] = kept[name]
         updates, settling, self._trials.horizon, *rounds = kept["counts"].tolist()
-        self.learner.go_on_from(updates, settling)
+        self.learner.go_on_from(updates, settling, kept)
         self._round, self._round_start, self._converged = rounds
         self._caution, self._seconds = kept["sizes"].tolist()
         self._rng.bit_generator.state = json.loads(kept["random"].item())

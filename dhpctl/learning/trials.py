@@ -17,7 +17,7 @@ from dhpctl.native.pinning import pin
 
 #: What is left of the cost, as a share of a typical start's, once the targets count as reached.
 REACHED = 0.01
-STARTS = 512
+STARTS, FEW = 512, 64
 MAX_HORIZON = 20_000
 
 
@@ -81,7 +81,7 @@ class Trials:
             tape(STARTS // width, 3 + n, width),
         )
         starts.fill(self._all, rng)
-        self._starts, self._rollout = self._all[:2], pin(rollout)
+        self._starts, self._rollout = self._all[: FEW // width], pin(rollout)
         self.horizon = min(max(8 * plan.settling, 200), MAX_HORIZON)
         self._arrived = 0.0
         self._run = bind(

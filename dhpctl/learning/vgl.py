@@ -1,6 +1,8 @@
 """The default learner: mini-batch VGL(λ) on rollouts of the model, one update at a time."""
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +19,14 @@ from dhpctl.learning.rollouts import Rollout, Routines, rollout
 from dhpctl.learning.trials import Starts
 from dhpctl.native import packs
 from dhpctl.native.kernels import bind
-from dhpctl.native.packs import tape
+from dhpctl.native.packs import Tape, tape
 from dhpctl.native.pinning import pin
+from dhpctl.native.threads import together
 
 #: The critic is consulted at about this many steps of each window; its neighbours would add little.
 SAMPLES = 16
+#: Starts are drawn for this many updates at a time.
+POOL = 32
 #: The spread of a hidden unit's input at the start. Sharp units suit switching control laws.
 SHARPNESS = 2.5
 
@@ -44,6 +49,20 @@ def _set_shortcut(graph: Graph, output_layer: Singles, matrix: Array) -> None:
     output_layer[:, 1 : 1 + graph.states] = matrix / graph.feature_slopes
 
 
+class Share(NamedTuple):
+    """The lanes that one thread works on, with its own gradients."""
+
+    lanes: Rollout
+    critic: Potential
+    pool: Tape
+    age: Tape
+
+    def kept(self) -> dict[str, Tape]:
+        """Return the tapes that one update leaves for the next."""
+        last = {"state": self.lanes.state[-1:], "sensed": self.lanes.sensed[-1:]}
+        return {"pool": self.pool, "age": self.age} | last
+
+
 class Vgl:
     """An actor and a critic that start from the plan's gentle design, and lanes to train them on.
 
@@ -62,36 +81,45 @@ class Vgl:
         window = max(min(max(plan.settling, 32), 64), min(plan.settling // 4, 256))
         self._window = window - window % (2 * SAMPLES if window > 64 else SAMPLES)
         self._apart = max(self._window // SAMPLES, 4)
-        lanes = self.rollout(self.actor, self._window)
-        self.critic = self._critic(lanes)
-        for net in (lanes.actor.net, self.critic.net):
+        self._shares = shares = [self._share(None)]
+        self.critic = shares[0].critic
+        shares += [self._share(self.critic.net.weights) for _ in range(1, LANES // graph.width)]
+        self._nets = [
+            [each.lanes.actor.net for each in shares],
+            [each.critic.net for each in shares],
+        ]
+        for net, *_ in self._nets:
             for hidden in matrices(net.layers, net.weights)[:-1]:
                 hidden[:] = rng.normal(0, SHARPNESS / math.sqrt(hidden.shape[1]), hidden.shape)
-        self._optimisers = Optimiser(lanes.actor.net), Optimiser(self.critic.net)
-        self.starts = Starts(graph, plan.settings.steady)
-        self._pool = tape(32, graph.states, LANES)
-        self._tapes = {"pool": self._pool, "age": tape(1, 1, LANES)}
-        self._tapes |= {"state": lanes.state[-1:], "sensed": lanes.sensed[-1:]}
-        self._arguments = pin(lanes), pin(self.critic), self._pool, self._tapes["age"]
-        self._gradients = bind(batch.gradients, *self._arguments, 0, self._tuning())
+        self._optimisers = [Optimiser(nets[0]) for nets in self._nets]
+        self.starts, self._pool = (
+            Starts(graph, plan.settings.steady),
+            tape(POOL, graph.states, LANES),
+        )
+        self._pinned = [(pin(lanes), pin(critic), *tapes) for lanes, critic, *tapes in shares]
+        self._gradients = bind(batch.gradients, *self._pinned[0], 0, self._tuning())
 
     def rollout(self, actor: Weights, steps: int) -> Rollout:
         """Return lanes in which `actor` drives the model, at the training step."""
         routines = Routines(*self._graph.wide_code.addresses)
-        lanes = rollout(self._graph, routines, self._plan.settings, actor, (steps, LANES))
+        lanes = rollout(
+            self._graph, routines, self._plan.settings, actor, (steps, self._graph.width)
+        )
         lanes.steady_costate[:] = self._plan.steady_costate
         return lanes._replace(constants=self._constants)
 
     def lasting(self) -> Learned:
-        """Return the live arrays that one update leaves for the next."""
+        """Return what one update leaves for the next: live arrays, and copies of the lanes."""
         kept = {"actor": self.actor.weights, "critic": self.critic.net.weights}
-        kept |= {name: packs.lanes(each) for name, each in self._tapes.items()}
+        kept |= {name: np.concatenate(self._lanes(name), axis=2) for name in self._shares[0].kept()}
         for role, optimiser in zip(("actor", "critic"), self._optimisers, strict=True):
             kept |= {f"{role}_{name}": each for name, each in optimiser.lasting.items()}
         return dict(kept)
 
-    def go_on_from(self, updates: int, settling: int) -> None:
-        """Count as if this many updates had been done."""
+    def go_on_from(self, updates: int, settling: int, kept: Learned) -> None:
+        """Count as if this many updates had been done, and take the lanes from `kept`."""
+        for name in self._shares[0].kept():
+            self._deal(name, kept[name])
         self.updates, self.settling = updates, settling
         for optimiser in self._optimisers:
             optimiser.go_on_from(updates)
@@ -102,24 +130,47 @@ class Vgl:
 
     def update(self, pace: float) -> None:
         """Update both networks once, at `pace` times their gains."""
-        index = self.updates % len(self._pool)
+        index, tuning = self.updates % POOL, self._tuning()
         if index == 0:
             self.starts.fill(self._pool, self._rng, reach=min(0.5 + self.updates / 200, 1))
-        self._gradients(*self._arguments, index, self._tuning())
-        gains = self._settings.actor_gain, self._settings.critic_gain
-        for optimiser, gain in zip(self._optimisers, gains, strict=True):
-            optimiser.step(pace * (gain or 0))
+            self._deal("pool", packs.lanes(self._pool))
+        gains, shared = (
+            (self._settings.actor_gain, self._settings.critic_gain),
+            len(self._shares) > 1,
+        )
+        together([partial(self._gradients, *each, index, tuning) for each in self._pinned], shared)
+        together(
+            [partial(self._step, k, pace * (gain or 0)) for k, gain in enumerate(gains)], shared
+        )
         self.updates += 1
 
-    def _critic(self, lanes: Rollout) -> Potential:
-        graph, plan = self._graph, self._plan
+    def _step(self, network: int, rate: float) -> None:
+        first, *others = self._nets[network]
+        for other in others:
+            np.add(first.gradient, other.gradient, out=first.gradient)
+        self._optimisers[network].step(rate)
+
+    def _lanes(self, name: str) -> list[Singles]:
+        return [packs.lanes(each.kept()[name]) for each in self._shares]
+
+    def _deal(self, name: str, whole: Singles) -> None:
+        for own, part in zip(
+            self._lanes(name), np.split(whole, len(self._shares), axis=2), strict=True
+        ):
+            own[:] = part
+
+    def _share(self, weights: Singles | None) -> Share:
+        """Return lanes for the critic that has these `weights`, or for a new one."""
+        graph, plan, lanes = self._graph, self._plan, self.rollout(self.actor, self._window)
         sizes, axes = np.linalg.eigh(plan.gentle_value)
         metric = axes / (2 * np.sqrt(np.maximum(sizes, 0) + 0.1)) @ axes.T
         layers = _layers(graph, self._settings.critic_hidden, graph.states)
-        critic = potential(layers, 2 * plan.value, metric, lanes, self._window // self._apart)
+        critic = potential(
+            layers, weights, 2 * plan.value, metric, lanes, self._window // self._apart
+        )
         root = (axes * np.sqrt(np.maximum(sizes, 1e-3))).T
         _set_shortcut(graph, matrices(layers, critic.net.weights)[-1], root)
-        return critic
+        return Share(lanes, critic, tape(POOL, graph.states, graph.width), tape(1, 1, graph.width))
 
     def _tuning(self) -> batch.Tuning:
         """Return this update's settings. The discount looks ever further ahead."""

@@ -33,15 +33,15 @@ def _cache_folder() -> str:
 _CACHE = _cache_folder()
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that other kernels call. It allocates nothing and counts no references."""
-    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"_nrt": False, "no_cpython_wrapper": True, **_OPTIONS, **options}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def inline(function: Function) -> Function:
     """Compile a small kernel into each of its callers."""
-    options = {"_nrt": False, "no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    return kernel(function, forceinline=True)
 
 
 def entry(function: Function, **options: Any) -> Function:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 else:
     Pack = Row = Any
 
-_FAST = ("contract", "nsz")
+FAST = ("contract", "nsz")
 
 
 def tape(steps: int, rows: int, width: int) -> Tape:
@@ -64,7 +64,7 @@ class _PackModel(models.PrimitiveModel):  # type: ignore[misc]
 register_model(PackType)(_PackModel)
 
 
-def _spread(context: Any, builder: Any, given: Any, pack: PackType, value: Any) -> Any:
+def spread(context: Any, builder: Any, given: Any, pack: PackType, value: Any) -> Any:
     """Put one number into every lane."""
     if isinstance(given, PackType):
         return value
@@ -76,7 +76,7 @@ def _spread(context: Any, builder: Any, given: Any, pack: PackType, value: Any) 
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), pack.width)(None))
 
 
-lower_cast(types.Number, PackType)(_spread)
+lower_cast(types.Number, PackType)(spread)
 
 
 def _define(function: Callable[..., Any], count: int, emit: Callable[..., Any]) -> None:
@@ -90,7 +90,7 @@ def _define(function: Callable[..., Any], count: int, emit: Callable[..., Any]) 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(signature.args, values, strict=True)
         pack = signature.return_type
-        return emit(builder, *(_spread(context, builder, kind, pack, v) for kind, v in pairs))
+        return emit(builder, *(spread(context, builder, kind, pack, v) for kind, v in pairs))
 
     typers = {
         1: lambda a: result(a),
@@ -104,7 +104,7 @@ def _define(function: Callable[..., Any], count: int, emit: Callable[..., Any]) 
 
 
 def _instruction(name: str) -> Callable[..., Any]:
-    return lambda builder, *values: getattr(builder, name)(*values, flags=_FAST)
+    return lambda builder, *values: getattr(builder, name)(*values, flags=FAST)
 
 
 def _compare(sign: str) -> Callable[..., Any]:
@@ -115,13 +115,16 @@ def _pick(sign: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(sign, a, b), a, b)
 
 
-def _llvm(name: str, builder: Any, result: Any, *values: Any, flags: Any = ()) -> Any:
+def llvm(
+    name: str, builder: Any, result: Any, *values: Any, flags: Any = (), suffix: str = ""
+) -> Any:
+    """Call one of LLVM's intrinsics, in its form for the last value's type."""
     signature = ir.FunctionType(result, [value.type for value in values])
     kind = values[-1].type
     full_name = (
         f"llvm.{name}.v{kind.count}f32" if isinstance(kind, ir.VectorType) else f"llvm.{name}.f32"
     )
-    function = cgutils.get_or_insert_function(builder.module, signature, full_name)
+    function = cgutils.get_or_insert_function(builder.module, signature, full_name + suffix)
     return builder.call(function, values, fastmath=flags)
 
 
@@ -148,8 +151,8 @@ _define(operator.lt, 2, _compare("<"))  # a comparison gives 1 or 0 in each lane
 _define(operator.gt, 2, _compare(">"))
 _define(minimum, 2, _pick("<"))
 _define(maximum, 2, _pick(">"))
-_define(abs, 1, lambda builder, a: _llvm("fabs", builder, a.type, a))
-_define(math.sqrt, 1, lambda builder, a: _llvm("sqrt", builder, a.type, a))
+_define(abs, 1, lambda builder, a: llvm("fabs", builder, a.type, a))
+_define(math.sqrt, 1, lambda builder, a: llvm("sqrt", builder, a.type, a))
 _define(where, 3, lambda b, c, yes, no: b.select(b.fcmp_ordered(">", c, c.type(None)), yes, no))
 
 
@@ -161,7 +164,7 @@ def _total(_: Any, pack: Any) -> Any:
         if pack.width == 1:
             return values[0]
         zero = ir.FloatType()(0)
-        return _llvm(
+        return llvm(
             "vector.reduce.fadd", builder, zero.type, zero, *values, flags=("reassoc", "nsz")
         )
 
