@@ -38,7 +38,7 @@ XLA_FLAGS = [
 NARROW = 32
 NARROW_FLAGS = [
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
-    # With its usual tiles, XLA takes gigabytes and does not finish compiling SOAP's products.
+    # With its usual tiles, XLA takes gigabytes to compile SOAP's products.
     ",xla_llvm_ir_gemm_tile_size=4:4:2*vectwidth",
     "--xla_cpu_experimental_ynn_fusion_type=",
 ]
