@@ -55,6 +55,8 @@ class Controller:
         self._guard = scenario.baseline and Guard(problem, scenario.baseline, loop.issued.rows[-2])
         self._listed: Callable[[], list[float]] = cast(Any, loop.issued.latest.data).tolist
         self._aimed, self._guarding = loop.nominal, False
+        if type(self).act is Controller.act and isinstance(loop, Loop) and not self._guard:
+            self.act = loop.actor() or self.act  # type: ignore[method-assign, assignment]
 
     def act(self, observation: Numbers) -> Array:
         """Return the action for this period, and learn nothing."""

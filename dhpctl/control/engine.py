@@ -29,8 +29,9 @@ class Engine:
         self.paused: Learned = {}  # a checkpoint's trainer, until it is wanted
         self._rules = Rules(self.graph) if problem.learner.classic else None
         routines = [*self.graph.conversions(), *self.graph.routines(1)]  # acting only senses
-        self._code = compile_routines(
-            routines + (self._rules.routines() if self._rules else []), width=1
+        self._code = compile_routines(routines, width=1)
+        self._rules_code = (
+            compile_routines(self._rules.routines(), 1, True) if self._rules else None
         )
         self.estimation = (
             Estimation(self.graph) if problem.indirect or self.method == "vgl" else None
@@ -58,4 +59,6 @@ class Engine:
 
     def classic(self, policy: Policy) -> Classic | None:
         """Return one of the papers' learners, if that is the method, to act in `policy`'s place."""
-        return Classic(self.problem, policy, self._rules.sizes, self._code) if self._rules else None
+        if self._rules and self._rules_code:
+            return Classic(self.problem, policy, self._rules.sizes, self._rules_code)
+        return None

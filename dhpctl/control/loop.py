@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import casadi as ca
 import numpy as np
@@ -37,11 +38,13 @@ def receiver(scenario: Scenario, measured: Array) -> Callable[[Numbers], None]:
         try:
             if type(observation) is list:  # NumPy is slow to look one over
                 return pack(memory, 0, *observation)
-            if len(observation) == count:
-                measured[:] = observation
-                return None
-        except (TypeError, ValueError, struct.error):
-            pass
+            memory[:] = observation  # type: ignore[assignment]  # only if it is just as `measured`
+            return None
+        except (TypeError, ValueError, NotImplementedError, struct.error):
+            with suppress(TypeError, ValueError):
+                if len(observation) == count:
+                    measured[:] = observation
+                    return None
         raise InputError(f"an observation is a number for each of: {', '.join(scenario.measured)}.")
 
     return receive
@@ -75,7 +78,7 @@ class Loop:
             actor = Weights.zeros(layout([graph.features, graph.actions], True), graph.states)
         acting = engine.policy(actor, self.issued.rows)
         self.pilot = Pilot(graph, acting, engine.local, GATE if self.corrects else LINEAR)
-        self._measured, self._follows = acting.observation, np.full(1, NEW_EPISODE)
+        self._measured, self._follows = acting.observation, np.full(1, NEW_EPISODE).data
         names = ("actor", "actor_scale", "gate", "actor_parameters", "actor_gain")
         self._learned: Learned = dict(zip(names, self.pilot.actor, strict=True))
         self._learned["lateness"] = acting.lateness
@@ -88,7 +91,10 @@ class Loop:
         if engine.estimation:
             self.observer = observer = engine.estimation.observer(acting, self.readings)
             self._observing, self._measured = pin(observer), observer.measured
-            self._observe, self._follows = bind(observe, self._observing, True), observer.follows
+            self._observe, self._follows = (
+                bind(observe, self._observing, True),
+                observer.follows.data,
+            )
             self.adapter = Adapter(engine.estimation, observer, self.pilot, self.agenda)
             self._learned |= observer.lasting()
             if problem.indirect:
@@ -99,6 +105,20 @@ class Loop:
     def parameters(self) -> Array:
         """The model's parameters, as corrected."""
         return self._learned.get("parameters", self.problem.values)
+
+    def actor(self) -> Callable[[Numbers], Array] | None:
+        """Return `step` with no learning, and then the action, as one call if it is that simple."""
+        receive, act, acting, follows = self._receive, self._act, self._acting, self._follows
+        issued, action = self.issued, self.issued.latest.copy
+
+        def acted(observation: Numbers) -> Array:
+            receive(observation)
+            if not act(acting, False):
+                raise not_finite(observation)
+            follows[0], issued.fresh = AFTER_GAP, False
+            return action()
+
+        return None if self._indirect else acted
 
     def step(
         self,

@@ -153,7 +153,7 @@ class Classic:
         self.memory = memory = Memory(*np.split(whole, np.cumsum(sizes)[:-1]))
         self._spread, self._random = np.zeros(1), np.zeros(1, dtype=np.uint64)
         views = whole, memory.step, memory.critic, memory.trace, memory.noise
-        fields: list[Any] = [policy, *code.addresses[-3:], *views, self._spread, self._random]
+        fields: list[Any] = [policy, *code.addresses, *views, self._spread, self._random]
         self.machine = pin(Machine(*fields))
         self.step = bind(step, self.machine, True)
         self.restart(problem.learner, problem.scenario.seed)

@@ -115,6 +115,7 @@ class Graph:
         cost = problem.cost(self._x, self._y, self._u, self.p, self.target, self._u0)
         self._cost = (cost - self._offset) / self._unit
         both = ca.vertcat(self._e, self._a)
+        self._wide: dict[bool, Compiled] = {}
         self._moves = function_of([both, self.symbols], self._next)
         self._costs = ca.Function(
             "costs",
@@ -154,10 +155,20 @@ class Graph:
             self.routine([e, a], ca.vertcat(ca.gradient(trained, both), trained)),
         ][:count]
 
-    @cached_property
-    def wide_code(self) -> Compiled:
-        """The routines, compiled for training."""
-        return compile_routines(self.routines(), self.width)
+    def wide_code(self, parameters: Array) -> Compiled:
+        """Return the routines compiled for training, with no correction if `parameters` has none."""
+        written = not parameters[len(self.problem.model.values) :].any()
+        if written not in self._wide:
+            routines = map(self._uncorrected, self.routines()) if written else self.routines()
+            self._wide[written] = compile_routines(list(routines), self.width)
+        return self._wide[written]
+
+    def _uncorrected(self, routine: Routine) -> Routine:
+        *arguments, constants = routine.function.sx_in()
+        entries, own = constants.elements(), len(self.problem.model.values)
+        entries[own : len(self.problem.values)] = [0] * (len(self.problem.values) - own)
+        result = routine.function(*arguments, ca.vertcat(*entries))
+        return routine._replace(function=function_of([*arguments, constants], result))
 
     def conversions(self) -> list[Routine]:
         """Return, in the order of `policy.Conversions`, what acting on a real plant calls."""

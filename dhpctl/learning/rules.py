@@ -232,7 +232,7 @@ class Rules:
         second = epochs - 2 * ca.floor(epochs / 2)
         turns = (second, 1 - second) if learner.strategy == 2 else (1, 1)
         share = dials.discount**2 * (memory.step > 0) if learner.method == "sarsa" else 1
-        error = ca.if_else(sound, error, 0) * (dials.critic_gain * turns[1])
+        error = self._only_if(sound, error) * (dials.critic_gain * turns[1])
         trace = memory.trace
         if self.sizes.trace:
             trace = ca.reshape(trace, weights.numel(), -1) + share * ca.jacobian(said, weights).T
@@ -244,12 +244,21 @@ class Rules:
             critic = weights + ca.jtimes(said, weights, share * error, True)
         actor, copy = memory.actor, memory.next_critic
         if self.sizes.actor:
-            push = ca.if_else(sound, by_action, 0) * (dials.actor_gain * turns[0])
+            push = self._only_if(sound, by_action) * (dials.actor_gain * turns[0])
             actor = actor - ca.jtimes(wish, actor, push, True)
         if self.sizes.next_critic:
             renewed = ca.floor((memory.periods + 1) / dials.epoch) - epochs
             copy = copy + renewed * (critic - copy)
         return [memory.periods + 1, actor, critic, copy, trace]
+
+    def _only_if(self, sound: ca.SX, values: ca.SX) -> ca.SX:
+        """Return `values` or zeros. CasADi moves a choice out to every weight that it reaches.
+
+        That is slow, and is needed only for a user's own value function, whose slopes may be NaN.
+        """
+        if "value" in self._graph.problem.functions:
+            return ca.if_else(sound, values, 0)
+        return sound * ca.fmin(ca.fmax(values, -1e30), 1e30)
 
     def _model_step(self, x: ca.SX, u: ca.SX, step: ca.SX) -> ca.SX:
         """Return the next state, the cost, and 1 if it is terminal or −1 if it has failed."""

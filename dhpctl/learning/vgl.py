@@ -101,7 +101,7 @@ class Vgl:
 
     def rollout(self, actor: Weights, steps: int) -> Rollout:
         """Return lanes in which `actor` drives the model, at the training step."""
-        routines = Routines(*self._graph.wide_code.addresses)
+        routines = Routines(*self._graph.wide_code(self._plan.settings.steady.parameters).addresses)
         lanes = rollout(
             self._graph, routines, self._plan.settings, actor, (steps, self._graph.width)
         )

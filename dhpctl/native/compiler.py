@@ -18,6 +18,7 @@ from dhpctl.dynamics.program import Program, record, replay
 from dhpctl.native.kernels import intrinsic
 
 CHUNK = 8  # lanes computed together, in float64
+MOST_REGROUPED = 6000  # steps
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _COMPARISONS = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
@@ -42,8 +43,13 @@ class Compiled(NamedTuple):
     engine: Any
 
 
-def compile_routines(routines: Sequence[Routine], width: int) -> Compiled:
-    """Compile routines for packs of `width` lanes."""
+def compile_routines(routines: Sequence[Routine], width: int, regroup: bool = False) -> Compiled:
+    """Compile routines for packs of `width` lanes.
+
+    With `regroup`, sums may be reordered and like terms computed together. That pays where one lane
+    holds whole networks, but is left out for long routines: its time grows with their square.
+    """
+    regroup &= sum(each.function.n_instructions() for each in routines) <= MOST_REGROUPED
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     declarations: set[str] = set()
@@ -52,7 +58,9 @@ def compile_routines(routines: Sequence[Routine], width: int) -> Compiled:
         program = record(function)
         if "d" not in kinds and any(step.operation in POLYNOMIALS for step in program.steps):
             program = record(replay(program, POLYNOMIALS))
-        bodies.append(_Writer(width, declarations).function(f"routine{index}", program, kinds))
+        bodies.append(
+            _Writer(width, declarations, regroup).function(f"routine{index}", program, kinds)
+        )
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=binding.get_host_cpu_name(),
         features=binding.get_host_cpu_features().flatten(),
@@ -61,6 +69,12 @@ def compile_routines(routines: Sequence[Routine], width: int) -> Compiled:
     module = binding.parse_assembly(
         "\n".join([*bodies, *sorted(declarations)]), binding.create_context()
     )
+    if regroup:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.slp_vectorization = True
+        passes = binding.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
     engine = binding.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     return Compiled(
@@ -127,9 +141,12 @@ class _Writer:
     What depends on the constants alone is computed once, before the loop.
     """
 
-    def __init__(self, width: int, declarations: set[str]) -> None:
+    def __init__(self, width: int, declarations: set[str], regroup: bool) -> None:
         self.width, self.chunk, self.declarations = width, min(width, CHUNK), declarations
-        self.vector, self.narrow = f"<{self.chunk} x double>", f"<{self.chunk} x float>"
+        self.flags = "contract reassoc nsz" if regroup else "contract"
+        self.vector, self.narrow, self.truth = (
+            f"<{self.chunk} x {kind}>" if width > 1 else kind for kind in ("double", "float", "i1")
+        )
         self.before: list[str] = []
         self.loop: list[str] = []
         self.varying: set[str] = set()
@@ -146,7 +163,8 @@ class _Writer:
         for index, result in enumerate(program.results):
             self.store(values[result], index, kinds[3])
         lines = [
-            f"define void @{name}({', '.join(f'ptr %in{i}' for i in range(4))}, ptr %out) {{",
+            f"define void @{name}({', '.join(f'ptr %in{i}' for i in range(4))}, ptr %out)",
+            '"prefer-vector-width"="512" {',
             "before:",
             *self.before,
             "br label %loop",
@@ -172,7 +190,8 @@ class _Writer:
         return name
 
     def constant(self, value: float) -> str:
-        return f"splat (double 0x{struct.pack('>d', value).hex()})"
+        bits = f"0x{struct.pack('>d', value).hex()}"
+        return f"splat (double {bits})" if self.width > 1 else bits
 
     def load(self, argument: int, index: int, kind: str) -> str:
         if kind == "p":
@@ -182,6 +201,8 @@ class _Writer:
             packed = self.emit(f"load {self.narrow}, ptr {place}, align 4", place)
             return self.emit(f"fpext {self.narrow} {packed} to {self.vector}", packed)
         place = self.emit(f"getelementptr double, ptr %in{argument}, i64 {index}")
+        if self.width == 1:
+            return self.emit(f"load double, ptr {place}, align 8")
         value = self.emit(f"load <1 x double>, ptr {place}, align 8")
         mask = f"<{self.chunk} x i32> zeroinitializer"
         return self.emit(f"shufflevector <1 x double> {value}, <1 x double> poison, {mask}")
@@ -198,14 +219,14 @@ class _Writer:
     def select(self, test: str, a: str, b: str, yes: str, no: str) -> str:
         holds = self.emit(f"fcmp {test} {self.vector} {a}, {b}", a, b)
         choices = f"{self.vector} {yes}, {self.vector} {no}"
-        return self.emit(f"select <{self.chunk} x i1> {holds}, {choices}", holds, yes, no)
+        return self.emit(f"select {self.truth} {holds}, {choices}", holds, yes, no)
 
     def operation(self, name: str, a: str, b: str) -> str:
         zero, one = self.constant(0), self.constant(1)
         if name == "div" and a in self.varying and b not in self.varying:
             return self.operation("mul", a, self.operation("div", one, b))
         if name in _ARITHMETIC:
-            return self.emit(f"{_ARITHMETIC[name]} contract {self.vector} {a}, {b}", a, b)
+            return self.emit(f"{_ARITHMETIC[name]} {self.flags} {self.vector} {a}, {b}", a, b)
         if name in _COMPARISONS:
             return self.select(_COMPARISONS[name], a, b, one, zero)
         match name:
@@ -232,6 +253,7 @@ class _Writer:
             case "if_else_zero":
                 return self.select("une", a, zero, b, zero)
         reads = (a, b) if name in _TWO_ARGUMENTS else (a,)
-        callee = f"{self.vector} @llvm.{_LIBRARY.get(name, name)}.v{self.chunk}f64"
+        kind = f"v{self.chunk}f64" if self.width > 1 else "f64"
+        callee = f"{self.vector} @llvm.{_LIBRARY.get(name, name)}.{kind}"
         self.declarations.add(f"declare {callee}({', '.join([self.vector] * len(reads))})")
         return self.emit(f"call {callee}({', '.join(f'{self.vector} {r}' for r in reads)})", *reads)
