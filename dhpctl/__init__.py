@@ -11,15 +11,27 @@ if TYPE_CHECKING:
     from dhpctl.config.schema import Scenario
     from dhpctl.control.controller import Controller
     from dhpctl.errors import InputError, RunError
+    from dhpctl.records.tables import load_run
+    from dhpctl.report.notebook import plot_run
 
-__all__ = ["Controller", "InputError", "RunError", "Scenario", "load_scenario"]
+__all__ = [
+    "Controller",
+    "InputError",
+    "RunError",
+    "Scenario",
+    "load_run",
+    "load_scenario",
+    "plot_run",
+]
 
 _HOMES = {
     "Controller": "dhpctl.control.controller",
     "InputError": "dhpctl.errors",
     "RunError": "dhpctl.errors",
     "Scenario": "dhpctl.config.schema",
+    "load_run": "dhpctl.records.tables",
     "load_scenario": "dhpctl.config.loader",
+    "plot_run": "dhpctl.report.notebook",
 }
 
 

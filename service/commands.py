@@ -9,6 +9,8 @@ from dhpctl.service.recorder import Recorder
 from dhpctl.service.session import Later, Session, with_target
 
 COMMANDS = ("status", "target", "freeze", "resume", "save", "rollback")
+#: The status of more plants than this is gathered beside the replies.
+FEW = 4
 #: What a recording says of those that change a controller.
 DONE = {
     "target": "An operator changed the targets.",
@@ -45,6 +47,9 @@ class Commands:
         plants = self._chosen(name, one=command in ("target", "rollback"))
         if command == "save":
             raise self._saving(plants)
+        if command == "status" and len(plants) > FEW:
+            gathered: Message = {}
+            raise Later(lambda: gathered.update(self._status(plants)), lambda: gathered)
         if command == "target":
             [controller], target = plants.values(), message.get("target")
             return with_target(
@@ -95,7 +100,7 @@ class Commands:
         return Later(write, finish)
 
     def _status(self, plants: dict[str, Controller]) -> Message:
-        sessions, status = {each.name: each for each in self._sessions.values()}, {}
+        sessions, status = {each.name: each for each in list(self._sessions.values())}, {}
         for name, controller in plants.items():
             session = sessions.get(name)
             status[name] = {

@@ -61,6 +61,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / file if file else page
-            text = "" if path.is_dir() else path.read_text()
+            assert path.exists(), page
+            text = path.read_text() if path.suffix == ".md" else ""
             titles = (re.sub(r"[^\w -]", "", each) for each in re.findall(r"^#+ (.*)", text, re.M))
             assert anchor in ["", *(each.lower().replace(" ", "-") for each in titles)], page

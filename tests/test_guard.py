@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dhpctl
+from dhpctl.dynamics.problem import Problem
+from dhpctl.plant_sim.simulation import Simulation
 from tests.conftest import write_plant
 from tests.test_learned import run
 
@@ -70,3 +72,17 @@ def test_no_observation_gives_an_action_beyond_the_limits(slewed, observations):
     actions = np.array([0, *(controller.step(each)[0] for each in observations)])
     assert ((actions >= -1) & (actions <= 2)).all()
     assert (np.abs(np.diff(actions)) <= 0.3 + 1e-12).all()
+
+
+def test_with_no_model_the_baseline_hands_over_wherever_an_untargeted_level_rests():
+    scenario = dhpctl.load_scenario("tanks-learned", {"duration": 3500, "plant.events": []})
+    controller, modes = dhpctl.Controller(scenario), []
+
+    def control(*state):
+        action = controller.reply(*state)
+        modes.append(controller.mode)
+        return action
+
+    Simulation(Problem.of(scenario)).run(control)
+    assert modes[:250].count("exploring") > 100
+    assert set(modes[-50:]) == {"actor"}

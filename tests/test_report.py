@@ -11,12 +11,11 @@ from benchmarks import recordings
 from benchmarks.harness import serving
 from benchmarks.plants import sized
 from benchmarks.recordings import figures
-from dhpctl import Controller, InputError, load_scenario
+from dhpctl import Controller, InputError, load_scenario, plot_run
 from dhpctl.cli.report import report
 from dhpctl.records import layout, writer
 from dhpctl.records.layout import Event
 from dhpctl.records.writer import Writer
-from dhpctl.report.notebook import plot_run
 from dhpctl.report.runs import read_runs
 from tests.browser import opened
 from tests.conftest import SCENARIO, Wire, command, write_plant

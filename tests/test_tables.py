@@ -189,7 +189,6 @@ def test_the_manuals_page_runs(tmp_path, monkeypatch, capsys):
         assert command(*shlex.split(line)[1:], cwd=tmp_path).returncode == 0
     [code] = blocks("docs/tables.md", "python")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dhpctl.load_run", load_run, raising=False)
     exec(code)
     said = capsys.readouterr().out
     assert said.startswith("rad")

@@ -9,12 +9,8 @@ from dhpctl.cli.check import as_yaml, filled
 from dhpctl.cli.display import tell
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError
-from dhpctl.records import layout
+from dhpctl.records.layout import CHECKPOINT, FOLDER, REPORT, SCENARIO, SUMMARY
 
-CHECKPOINT = "controller.npz"
-SCENARIO = "scenario.yaml"
-SUMMARY = "summary.json"
-REPORT = "report.html"
 RUNS = Path("runs")
 
 
@@ -58,7 +54,7 @@ def claim_folder(folder: Path, problem: Problem) -> Path:
     text, number = as_yaml(problem, filled(problem)), 1
     while True:
         chosen, number = folder / str(number) if number > 1 else folder, number + 1
-        if any((chosen / name).exists() for name in (CHECKPOINT, SUMMARY, REPORT, layout.FOLDER)):
+        if any((chosen / name).exists() for name in (CHECKPOINT, SUMMARY, REPORT, FOLDER)):
             continue
         check_writable(chosen / CHECKPOINT)
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 from dhpctl.cli import files
 from dhpctl.cli.display import tell
 from dhpctl.errors import InputError, RunError
+from dhpctl.records.layout import REPORT
 from dhpctl.report.page import SIGNATURE, page
 from dhpctl.report.runs import read_runs
 
@@ -14,7 +15,7 @@ from dhpctl.report.runs import read_runs
 def report(folders: Sequence[Path], plant: str | None) -> None:
     """Write the report into the first folder, in the place of any earlier one."""
     runs, others = read_runs(folders, plant)
-    path = folders[0] / files.REPORT
+    path = folders[0] / REPORT
     files.check_writable(path)
     new = path.with_name(f".{path.name}.{os.getpid()}")
     try:

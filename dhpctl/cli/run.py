@@ -1,11 +1,9 @@
 """`dhpctl run`: a controller process, a plant process, and LQR and the frozen to compare with."""
 
 import json
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from dhpctl.cli import files
 from dhpctl.cli.display import print_json, print_summary, tell
 from dhpctl.cli.launcher import launched
 from dhpctl.config.schema import Scenario
@@ -33,7 +31,8 @@ def run(
         *["--no-record"] * (not record),
     ]
     with launched("controller", "serve", *serving, *shared, "--", source) as controller:
-        import_module("dhpctl.control.controller")  # for the baseline, while there is time to spare
+        from dhpctl.cli.report import report  # and the compiler, while there is time to spare
+
         ready = controller.answer()
         with launched(
             "plant", "plant", f"--connect={ready['endpoint']}", "--json", *shared, "--", source
@@ -45,15 +44,17 @@ def run(
     result |= {"training": ready["training"], "lqr": _saturated_lqr(baseline, simulation)}
     out = ready["folder"] and Path(ready["folder"])
     if out and record:
-        result["frozen"] = _frozen(out / layout.FOLDER / layout.START, baseline)
+        result["frozen"] = _frozen(out / layout.FOLDER / layout.START, scenario)
     if out:
         result["folder"] = str(out)
-        (out / files.SUMMARY).write_text(json.dumps(result, indent=1))
+        (out / layout.SUMMARY).write_text(json.dumps(result, indent=1))
         tell(f"Saved in {out}")
     if as_json:
         print_json(result)
     else:
         print_summary(scenario, result)
+    if out and record:
+        report([out], None)
 
 
 def _saturated_lqr(problem: Problem, simulation: Simulation) -> dict[str, Any]:
@@ -64,7 +65,7 @@ def _saturated_lqr(problem: Problem, simulation: Simulation) -> dict[str, Any]:
     return outcome(simulation.run(lqr.reply))
 
 
-def _frozen(start: Path, problem: Problem) -> dict[str, Any] | None:
+def _frozen(start: Path, scenario: Scenario) -> dict[str, Any] | None:
     """Run the same again under the controller as it began, if that could act without learning."""
     from dhpctl.control.controller import Controller
 
@@ -72,4 +73,4 @@ def _frozen(start: Path, problem: Problem) -> dict[str, Any] | None:
     if not frozen or frozen.exploring:
         return None
     frozen.adapt = False
-    return outcome(Simulation(problem).run(frozen.reply))
+    return outcome(Simulation(Problem.of(scenario)).run(frozen.reply))

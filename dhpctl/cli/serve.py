@@ -18,6 +18,7 @@ from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
+from dhpctl.records.layout import CHECKPOINT
 from dhpctl.service.endpoint import check_allowed
 from dhpctl.service.gate import opened
 from dhpctl.service.keeper import Keeper, sole_keeper
@@ -84,7 +85,7 @@ def _keep(folder: Path, record: bool, keeper: Keeper) -> tuple[Path | None, Reco
     except OSError as error:
         tell(f"{folder}: {error.strerror}. Nothing is recorded.")
         return None, None
-    keeper.paths.append(folder / files.CHECKPOINT)
+    keeper.paths.append(folder / CHECKPOINT)
     return folder, recorder
 
 

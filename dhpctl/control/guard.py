@@ -16,6 +16,8 @@ from dhpctl.dynamics.steady import Steady
 
 #: The shares of its room that an observation may head for, and that count as calm.
 ALARM, SETTLED = 0.9, 0.5
+#: With no model and no target, it is not known where an observation rests, so more counts as calm.
+UNSURE = 0.8
 
 
 def guard_function(problem: Problem, baseline: Baseline) -> ca.Function:
@@ -43,9 +45,10 @@ def guard_function(problem: Problem, baseline: Baseline) -> ca.Function:
     for side, index in np.argwhere(np.isfinite(problem.bounds)).tolist():
         sign = 2 * side - 1
         room = ca.fmax(sign * (problem.bounds[side, index] - reference[index]), 1e-30)
-        now.append(-sign * error[index] / room)
-        soon.append(now[-1] + ahead * ca.fmax(sign * speed[index], 0) / room)
-    alarmed, settled = ca.mmax(ca.vertcat(*soon)) > ALARM, ca.mmax(ca.vertcat(*now)) < SETTLED
+        gone, unknown = -sign * error[index] / room, problem.learned and not problem.weight[index]
+        now.append(gone / (UNSURE if unknown else SETTLED))
+        soon.append(gone + ahead * ca.fmax(sign * speed[index], 0) / room)
+    alarmed, settled = ca.mmax(ca.vertcat(*soon)) > ALARM, ca.mmax(ca.vertcat(*now)) < 1
     upset = ca.fmax(alarmed, (owed > 0) * (1 - settled))
     owed = ca.if_else(upset, _calm_periods(problem), ca.fmax(owed - 1, 0))
     return function_of([y, aims, last, memory], wish, integral, y, speed, 1, owed)

@@ -203,7 +203,7 @@ class Loop:
         counts = ("changes", "retrainings", "rollbacks")
         return {
             "corrected": bool(self._learned["awake"][0]),
-            "estimates": dict(zip(named, self._estimates(self.parameters), strict=True)),
+            "estimates": dict(zip(named, self.readings[:-1].tolist(), strict=True)),
             "delay": problem.scenario.delay + int(self._learned["lateness"][0]),
             **{name: int(getattr(self.adapter.schedule, name)) for name in counts},
         }

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
-from dhpctl.native.blocks import TILE, block, load, outer_tile, rows_in, store, times
+from dhpctl.native.blocks import TILE, block, load, outer_tile, rows_in, store, strip, times
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import (
     Pack,
@@ -97,11 +97,12 @@ def clear(x: Row, count: int) -> None:
 @kernel
 def multiply(matrix: Row, x: Row, reads: int, y: Row, writes: int, hidden: bool) -> None:
     """Write y = M x, or for a `hidden` layer its tanh."""
-    many = block(x)
+    many, few = block(x), strip(x)
     whole = writes - writes % rows_in(many, x)
     for j in range(0, whole, rows_in(many, x)):
-        sums = times(many, skip(matrix, j * reads), reads, 1, x, reads)
-        store(skip(y, j), tanh(sums) if hidden else sums)
+        store(skip(y, j), times(many, skip(matrix, j * reads), reads, 1, x, reads))
+    for j in range(0, whole * hidden, rows_in(few, x)):
+        store(skip(y, j), tanh(load(skip(y, j), few)))
     for j in range(whole, writes):
         one = times(zero(x), skip(matrix, j * reads), reads, 1, x, reads)
         y[j] = tanh(one) if hidden else one

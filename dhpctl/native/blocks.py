@@ -74,6 +74,13 @@ def block(_: Any, pointer: Any) -> Any:
 
 
 @intrinsic
+def strip(_: Any, pointer: Any) -> Any:
+    """Return the least block that fills a register, of zeros."""
+    kind = PackType(max(pointer.dtype.width, LINE))
+    return kind(pointer), lambda context, *_: context.get_constant_null(kind)
+
+
+@intrinsic
 def rows_in(_: Any, sums: Any, pointer: Any) -> Any:
     """Return how many of the packs at `pointer` make up a block."""
     count = sums.width // pointer.dtype.width

@@ -16,6 +16,8 @@ import pyarrow as pa
 from dhpctl.config.schema import Scenario
 
 FORMAT = 1
+SCENARIO, CHECKPOINT = "scenario.yaml", "controller.npz"
+SUMMARY, REPORT = "summary.json", "report.html"
 FOLDER, ABOUT, START = "recording", "about.json", "start.npz"
 MODES, ENDS = ("actor", "exploring", "fallback"), ("", "failed", "timeout")
 

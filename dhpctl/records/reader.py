@@ -1,6 +1,7 @@
 """Reading a recording, whole or as it grows. One that a crash cut short reads up to the cut."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -70,7 +71,13 @@ class Recording:
     ) -> Iterator[pa.Table]:
         """Yield the steps a file at a time, of one plant or of all. Memory stays small."""
         self.check_plant(plant)
+        due = 0
         for table in filter(None, map(read_stream, layout.streams(self.folder, "steps"))):
+            if (first := table["step"][0].as_py()) > due:
+                logging.getLogger("dhpctl").warning(
+                    "%s lacks steps %d to %d.", self.run, due, first - 1
+                )
+            due = table["step"][-1].as_py() + 1
             if plant is not None and self.plants != [plant]:
                 table = table.filter(pc.field("plant") == plant)
             if len(table):

@@ -14,9 +14,10 @@ from dhpctl.control.controller import Controller
 from dhpctl.control.loop import Loop
 from dhpctl.dynamics.program import Buffered, function_of
 from dhpctl.errors import InputError
+from dhpctl.records.layout import CHECKPOINT
 from dhpctl.report.blocks import Absent
 from dhpctl.report.law import Law
-from dhpctl.report.runs import CHECKPOINT, Run
+from dhpctl.report.runs import Run
 
 #: Slopes are taken over this share of a half-range, which is well inside the gate.
 NUDGE = 1e-3

@@ -16,7 +16,6 @@ from dhpctl.records import layout
 from dhpctl.records.reader import Recording
 from dhpctl.report.history import History
 
-CHECKPOINT, SUMMARY = "controller.npz", "summary.json"
 #: One for each run, told apart by the colour-blind too (Okabe and Ito, 2008, a little darker).
 COLOURS = "#0072b2", "#d98300", "#009e73", "#c25b96", "#56b4e9", "#7a5195", "#8c6d31", "#444444"
 #: Points in all the lines of a report, and at most in one.
@@ -108,7 +107,7 @@ def _labels(recordings: list[Recording]) -> list[str]:
 def _summary(folder: Path) -> dict[str, Any] | None:
     """Return the run's summary, unless it has none or a crash cut that short."""
     try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
+        summary = json.loads((folder / layout.SUMMARY).read_bytes())
     except (OSError, ValueError):
         return None
     return summary if isinstance(summary, dict) and "episodes" in summary else None

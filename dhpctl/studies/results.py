@@ -14,6 +14,7 @@ import pyarrow.parquet
 from scipy.special import stdtrit
 
 from dhpctl.errors import InputError
+from dhpctl.records.tables import inert
 from dhpctl.studies.trial import FIGURES, Row
 
 JOURNAL = "trials.jsonl"
@@ -99,9 +100,4 @@ def write_tables(stem: Path, rows: list[Row]) -> None:
     pyarrow.parquet.write_table(table.cast(pa.schema(fields)), stem.with_suffix(".parquet"))
     with stem.with_suffix(".csv").open("w", encoding="utf-8", newline="") as file:
         lines = [list(rows[0]), *(row.values() for row in rows)]
-        csv.writer(file).writerows(map(_inert, line) for line in lines)
-
-
-def _inert(cell: Any) -> Any:
-    """Keep a spreadsheet from taking text for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell[:1] in tuple("=+-@\t\r") else cell
+        csv.writer(file).writerows(map(inert, line) for line in lines)
