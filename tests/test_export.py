@@ -34,7 +34,8 @@ MODELS = """
 def dynamics(x, u, p):
     return [x[1], u[0] / p["mass"]]
 def sprung(x, u, p):
-    return [x[1], (1 + 0.8 * p["wind"]) * u[0] - 0.5 * np.sin(x[0]) - x[1] * x[0] ** 2 - p["wind"] / 4]
+    pull = 0.5 * np.sin(x[0]) + x[1] * x[0] ** 2 + p["wind"] / 4
+    return [x[1], (1 + 0.8 * p["wind"]) * u[0] - pull]
 def sensor(x, p):
     return [np.tanh(2 * x[0])]
 def thrift(x, u, p):
@@ -95,9 +96,11 @@ EXPERIENCED = {"adapted": {}, "found delay": {"delay": 4}, "learned": {}, "paper
 
 
 class C:
-    def __init__(self, folder):
+    def __init__(self, folder, flags=("-O2",)):
         subprocess.run(
-            [*CC, "-shared", "-fPIC", "actor.c", "-o", "a.so", "-lm"], cwd=folder, check=True
+            [*CC, *flags, "-shared", "-fPIC", "actor.c", "-o", "a.so", "-lm"],
+            cwd=folder,
+            check=True,
         )
         self.library, header = ctypes.CDLL(folder / "a.so"), (folder / "actor.h").read_text()
         self.actions = int(re.search(r"ACTOR_ACTIONS (\d+)", header)[1])

@@ -43,7 +43,8 @@ def convex(H: Value) -> Value:
 
 def riccati(A: Value, B: Value, H: Value, discount: float) -> tuple[Value, Value]:
     """Return K and P as `dynamics.riccati.design` does."""
-    s, n, A, B = A.script, A.rows, A * discount**0.5, B * discount**0.5
+    s, n, loss = A.script, A.rows, 1 - discount**0.5
+    A, B = A - loss * A, B - loss * B  # onnxruntime drops a factor that is 1 in single precision
     Q, N, R = H[:n, :n], H[n:, :n], H[n:, n:]
     cross = solve(R, N)
     F, G, P = map(s.variable, (A - B @ cross, B @ solve(R, B.T), Q - N.T @ cross))

@@ -19,6 +19,7 @@ _SIGNS |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 #: Any other operation is the function of its name in math.h, with one argument.
 _FORMS = {name: f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()} | {
     "assign": "{0}",
+    "single": "(float){0}",
     "neg": "-{0}",
     "sq": "{0} * {0}",
     "twice": "2 * {0}",
@@ -201,10 +202,11 @@ class _Writer:
         rows, columns, a = _each("i", out.rows), _each("j", out.columns), reads[0]
         assign = f"{rows}{columns}{self._at(out)} ="
         match operation:
-            case "product":
+            case "product" | "singles":
                 term = f"{self._at(a, 'i', 'k')} * {self._at(reads[1], 'k', 'j')}"
+                total = f"{'(float)' * (operation == 'singles')}({self._at(out)} + {term})"
                 yield f"{assign} 0;"
-                yield f"{rows}{_each('k', a.columns)}{columns}{self._at(out)} += {term};"
+                yield f"{rows}{_each('k', a.columns)}{columns}{self._at(out)} = {total};"
             case "take":
                 yield f"{assign} {self.entry(a, self._index(detail))};"
             case "row":

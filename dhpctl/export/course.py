@@ -126,7 +126,7 @@ class Course:
         return self.inputs[0].differs(theirs[self._inputs]).max() if self.inputs else None
 
     def _settle(self, keep: bool) -> None:
-        """Find the steady point as `Anchoring.design` does, and perhaps `keep` its Newton matrix."""
+        """Find the steady point as `Anchoring.design` does. Perhaps `keep` its Newton matrix."""
         s, problem = self._s, self._problem
         self.point.set(self.nominal)
         inexact = s.value(1) if problem.learned else self._differ(self._values, problem.values)

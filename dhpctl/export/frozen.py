@@ -15,7 +15,7 @@ from dhpctl.export.course import Course
 from dhpctl.export.estimator import Estimator
 from dhpctl.export.script import Script, Value
 from dhpctl.export.targets import allowed, steady_point
-from dhpctl.learning.network import FLAT, matrices, pade
+from dhpctl.learning.network import FLAT, matrices
 from dhpctl.learning.policy import MAX_DELAY
 from dhpctl.learning.rules import Rules
 
@@ -130,21 +130,39 @@ def _bridged(loop: Loop, course: Course, state: Value, issued: Value) -> Value:
 
 
 def _actor(loop: Loop, course: Course, state: Value, last: Value) -> Value:
-    """Return the default learner's action, or LQR's."""
+    """Return the default learner's action, or LQR's.
+
+    It is rounded wherever the kernels round, which under a high gain shows in the fifth digit.
+    """
     s, graph, head = state.script, loop.engine.graph, loop.pilot.policy.rollout.actor
     to_state, to_action, _ = (each.function for each in graph.conversions())
-    e = course.routine(to_state, state, last)
-    sensed = course.routine(graph.routines(1)[0].function, e)
-    wish = (course.gain @ e.T).T
+    e = course.routine(to_state, state, last).single()
+    sensed = course.routine(graph.routines(1)[0].function, e).single()
+    wish = e.single_product(course.gain.single().T)
     if loop.corrects:
         units = s.beside(1, sensed[0, : graph.features])
         *hidden, output = matrices(head.net.layers, head.net.weights)
         for matrix in hidden:
-            sums = (units @ matrix.T).clip(-FLAT, FLAT).T
-            units = s.beside(units, s.call(pade, sums).T)
-        wish = wish + sensed[0, -3] * (units @ output.T * head.scale - wish)
+            units = s.beside(units, _tanh(units.single_product(matrix.T)))
+        beyond = (units.single_product(output.T) * head.scale - wish).single()
+        wish = (wish + sensed[0, -3] * beyond).single()
     bounds = sensed[0, graph.features : -3].reshape(2, -1)
     return course.routine(to_action, wish.clip(bounds[0], bounds[1]), last)
+
+
+def _tanh(x: Value) -> Value:
+    """Return `network.tanh`, in single precision."""
+    x = x.clip(np.float32(-FLAT), np.float32(FLAT))
+    square = (x * x).single()
+
+    def polynomial(*coefficients: int) -> Value:
+        total = x.script.value(coefficients[0])
+        for each in coefficients[1:]:
+            total = (total * square + each).single()
+        return total
+
+    odd = (x * polynomial(1, 378, 17325, 135135)).single()
+    return (odd / polynomial(28, 3150, 62370, 135135)).single()
 
 
 def _classic(loop: Loop, course: Course, state: Value, last: Value) -> Value:

@@ -87,6 +87,10 @@ class _Writer(Nodes):
                 return a if values[0].shape == out.shape else self.shaped("Expand", a, out.shape)
             case "product":  # a runtime may fold a factor into MatMul, in single precision
                 return self.add("Gemm", *reads)
+            case "singles":
+                return self._summed(
+                    self.add("Mul", self.add("Transpose", a), *others), values[1].rows
+                )
             case "take":
                 return self._taken(values[0], detail)
             case "row":
@@ -103,6 +107,14 @@ class _Writer(Nodes):
                 ]
                 return self.add("Transpose", self.call(detail, columns, out.rows))
         return self.apply(operation, *reads)
+
+    def _summed(self, terms: str, count: int) -> str:
+        """Return the sum of a matrix's rows, rounded to single precision after each."""
+        rows, total = [self.name() for _ in range(count)], self.constant(0)
+        self.nodes.append(helper.make_node("Split", [terms], rows))
+        for row in rows:
+            total = self.apply("single", self.add("Add", total, row))
+        return total
 
     def _taken(self, value: Value, places: Any) -> str:
         own = np.arange(value.size).reshape(value.shape)

@@ -99,6 +99,10 @@ class Nodes:
                 return self.add(
                     "Where", self.add("Less" if operation == "fmin" else "Greater", a, b), a, b
                 )
+            case "single":
+                return self.add(
+                    "Cast", self.add("Cast", a, to=TensorProto.FLOAT), to=TensorProto.DOUBLE
+                )
             case "where":
                 return self.add("Where", self.truth(a), *reads[1:])
             case "if_else_zero":

@@ -21,6 +21,8 @@ class Statement(NamedTuple):
     | operation | writes                                        | detail      |
     | where     | the second or third read, as the first says   |             |
     | product   | the matrix product                            |             |
+    | single    | each entry, rounded to single precision       |             |
+    | singles   | a row times a matrix, so rounded at each term |             |
     | take      | entries of the read                           | their index |
     | row       | the row of the first read that the second is  |             |
     | stack     | the reads' entries, one after another         |             |
@@ -102,6 +104,15 @@ class Value:
     def where(self, yes: Any, no: Any) -> "Value":
         """Return `yes` where this is true, and `no` elsewhere."""
         return self.script.apply("where", self, yes, no)
+
+    def single(self) -> "Value":
+        """Return the entries rounded to single precision."""
+        return self.script.apply("single", self)
+
+    def single_product(self, matrix: Any) -> "Value":
+        """Return this row times a matrix, as fused multiply-adds in single precision give it."""
+        matrix = self.script.value(matrix)
+        return self.script.add("singles", (1, matrix.columns), self, matrix)
 
     def finite(self) -> "Value":
         """Return which entries are finite."""

@@ -27,7 +27,8 @@ def allowed(problem: Problem, target: Value) -> Value:
         turns = s.apply("floor", (target - low) / math.tau)
         target = target - problem.observed.wraps * math.tau * turns
     low, high = np.maximum(low, problem.bounds[0]), np.minimum(high, problem.bounds[1])
-    return ((target >= low) & (target <= high) | (problem.weight == 0)).all()
+    within: Value = (target >= low) & (target <= high)
+    return (within | (problem.weight == 0)).all()
 
 
 def steady_point(problem: Problem, target: Value) -> tuple[Value, Value]:
@@ -40,9 +41,8 @@ def steady_point(problem: Problem, target: Value) -> tuple[Value, Value]:
     preferred = s.value(fixed).where(target[0, sources], usual)
     point, found = s.variable(preferred), s.variable(0)
     if exact:
-        guesses = s.value(
-            [usual, spans.mean(axis=0), *np.random.default_rng(0).uniform(*spans, (10, len(usual)))]
-        )
+        draws = np.random.default_rng(0).uniform(spans[0], spans[1], (10, len(usual)))
+        guesses = s.value([usual, spans.mean(axis=0), *draws])
         with s.repeat(guesses.rows) as (index, going):
             point.set(s.value(fixed).where(preferred, guesses.row(index)))
             found.set(_newton(balance, point, ~fixed))
