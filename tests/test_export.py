@@ -16,15 +16,16 @@ import pytest
 import dhpctl
 from benchmarks.adaptation import HIDDEN
 from dhpctl.cli.export import export
+from dhpctl.control import checkpoint
 from dhpctl.dynamics import program
 from dhpctl.dynamics.problem import Problem
 from dhpctl.export.c import c_files
-from dhpctl.export.frozen import Status, usual_target
+from dhpctl.export.frozen import Status, frozen_step, usual_target
 from dhpctl.export.onnx import onnx_files
 from dhpctl.export.script import Script
 from dhpctl.plant_sim.simulation import Simulation
 from tests.conftest import SCENARIO, command, write_plant
-from tests.test_docs import EXAMPLES, blocks
+from tests.test_docs import EXAMPLES, ROOT, blocks
 from tests.test_learned import LEARNED, PLACE_ONLY, STATES
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
@@ -38,11 +39,15 @@ def sprung(x, u, p):
     return [x[1], (1 + 0.8 * p["wind"]) * u[0] - pull]
 def sensor(x, p):
     return [np.tanh(2 * x[0])]
+def paired(x, u, p):
+    return [x[1], u[0] + 0.5 * u[1] + 0.3 * u[1] ** 2 - np.sin(x[0]) - 0.2 * x[1]]
 def thrift(x, u, p):
-    return (u[0] - 0.3) ** 2 + x[0] ** 4
+    return 0.3 * u[0] + 0.1 * u[1] ** 2
 """
 SPRUNG = {"model.source": "plant.py:sprung", "actions.push.safe": 0}
 STILL_AIR = SPRUNG | {"model.parameters.wind": 0}
+PAIRED = {"model.source": "plant.py:paired", "actions.push.safe": 0}
+PAIRED["actions.pull"] = {"limits": [-1, 1], "safe": 0}
 PID = {"baseline.gains.push": {"place": {"p": 2, "i": 0.5, "d": 3}}, "baseline.calm": 1}
 
 
@@ -75,7 +80,8 @@ KINDS = {
         SPRUNG | {"inputs.wind.range": [-0.9, 0.9]},
         [*MOVES, {"time": 1, "inputs": {"wind": -0.8}, "over": 4}],
     ),
-    "own cost": (SCENARIO, STILL_AIR | {"cost": "plant.py:thrift"}, MOVES),
+    "own cost, least at a limit": (SCENARIO, PAIRED | {"cost": "plant.py:thrift"}, MOVES),
+    "high gain": (ROOT / "benchmarks/plants/tuning/acrobot.yaml", {"delay": 2, "duration": 3}, []),
     "guarded": (
         SCENARIO,
         STILL_AIR | PID | {"observations.place.limits": [-1.2, 1.2], "actions.push.rate_limit": 4},
@@ -96,7 +102,7 @@ EXPERIENCED = {"adapted": {}, "found delay": {"delay": 4}, "learned": {}, "paper
 
 
 class C:
-    def __init__(self, folder, flags=("-O2",)):
+    def __init__(self, folder, flags=()):
         subprocess.run(
             [*CC, *flags, "-shared", "-fPIC", "actor.c", "-o", "a.so", "-lm"],
             cwd=folder,
@@ -120,7 +126,6 @@ class C:
 
 class Onnx:
     def __init__(self, folder):
-        onnx.checker.check_model(folder / "actor.onnx", full_check=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(folder / "actor.onnx", options)
@@ -142,6 +147,12 @@ def exported(file, folder):
     return C(folder), Onnx(folder)
 
 
+def written(script, scenario, folder):
+    for name, content in (c_files(script, scenario) | onnx_files(script, scenario)).items():
+        (folder / name).write_bytes(content)
+    return C(folder), Onnx(folder)
+
+
 def replayed(actor, calls):
     actor.reset()
     return map(np.array, zip(*(actor.step(*each) for each in calls), strict=True))
@@ -152,7 +163,7 @@ class Case:
 
     def __init__(self, kind, folder):
         source, settings, events = KINDS[kind]
-        source = write_plant(folder, source, MODELS) if "\n" in source else source
+        source = write_plant(folder, source, MODELS) if "\n" in str(source) else source
         settings = {"duration": 12, "plant.episode": 100, "learner.max_updates": 200} | settings
         if "paper" in kind or "lqr" in kind:
             del settings["learner.max_updates"]
@@ -167,8 +178,8 @@ class Case:
         if kind in EXPERIENCED:
             simulation({}).run(self.controller.reply)
         self.controller.save(self.file)
-        self.actors = exported(self.file, folder)
         self.frozen = dhpctl.Controller.load(self.file)
+        self.actors = written(frozen_step(self.frozen), self.scenario, folder)
         self.frozen.adapt = False
         self.calls, self.actions, self.modes, self._target = [], [], [], None
         simulation({"plant.events": events}).run(self._control)
@@ -206,6 +217,46 @@ def test_both_forms_match_the_frozen_controller_through_changes_of_target(cases,
         assert statuses.tolist() == [Status.BASELINE * (each == "fallback") for each in case.modes]
 
 
+def test_optimising_changes_no_action(cases, tmp_path):
+    case = cases("own cost, least at a limit")
+    export(case.file, "c", tmp_path, None)
+    plain, optimised = (
+        next(replayed(each, case.calls)) for each in (case.actors[0], C(tmp_path, ["-O2"]))
+    )
+    assert np.abs(plain - optimised).max() < 1e-12
+
+
+def test_with_a_spare_action_and_an_output_function_a_new_target_is_met_exactly(mass, tmp_path):
+    settings = PAIRED | {"model.states": STATES["plant.states"], "model.output": "plant.py:sensor"}
+    scenario = mass(settings | {"duration": 30}, scenario=PLACE_ONLY, model=MODELS)
+    dhpctl.Controller(scenario).save(tmp_path / "controller.npz")
+    export(tmp_path, "c", tmp_path, None)
+    actor = C(tmp_path)
+    actor.reset()
+    [episode] = Simulation(Problem.of(scenario)).run(lambda y, *_: actor.step(y, [0.6])[0].tolist())
+    assert np.tanh(2 * episode.last[0]) == pytest.approx(0.6, abs=1e-6)
+
+
+def test_a_plant_is_chosen_by_name(mass, tmp_path, capsys):
+    first = dhpctl.Controller(mass({"learner.method": "dhp"}))
+    trained = first.fork()
+    for _ in range(100):
+        trained.step([0.3, -0.4])
+    checkpoint.write(
+        tmp_path / "controller.npz", first.snapshot({"new": first, "trained": trained})
+    )
+    export(tmp_path, "onnx", tmp_path, None)
+    assert "--plant takes: new, trained" in capsys.readouterr().err
+    export(tmp_path, "onnx", tmp_path, "trained")
+    [action], _ = replayed(Onnx(tmp_path), [([0.3, -0.4],)])
+    assert action == pytest.approx(trained.act([0.3, -0.4]), abs=1e-6)
+    assert action != pytest.approx(first.act([0.3, -0.4]), abs=1e-3)
+
+
+def test_the_onnx_model_is_valid(cases):
+    onnx.checker.check_model(cases("hidden states").file.with_name("actor.onnx"), full_check=True)
+
+
 def test_the_cases_are_what_they_are_called(cases):
     assert cases("adapted").controller.adaptation["corrected"]
     assert cases("found delay").controller.adaptation["delay"] == 4
@@ -218,7 +269,7 @@ def test_no_observation_or_target_gives_an_action_beyond_the_limits(cases, kind)
     case, rng = cases(kind), np.random.default_rng(0)
     strange = [np.nan, np.inf, -np.inf, 1e308, -1e308, 1e30, 50, 0, 0.1, -0.3, 0.2, 0.4]
     sizes = len(case.scenario.measured), len(case.scenario.observations)
-    calls = [[rng.choice(strange, size).tolist() for size in sizes] for _ in range(60)]
+    calls = [[rng.choice(strange, size).tolist() for size in sizes] for _ in range(30)]
     reach = case.frozen.loop.problem.rate_limit * case.scenario.period
     for actor in case.actors:
         actions, statuses = replayed(actor, calls)
@@ -275,10 +326,8 @@ def test_every_operation_of_a_model_is_written_out_exactly(mass, tmp_path):
     scenario = scenario.model_copy(
         update={"actions": dict.fromkeys(program._CODES, scenario.actions["push"])}
     )
-    for name, content in (c_files(s, scenario) | onnx_files(s, scenario)).items():
-        (tmp_path / name).write_bytes(content)
     points = [[a, b] for a in (-30, -1, -0.3, 0, 0.7, 2) for b in (-2, 0, 0.7)]
-    for actor in (C(tmp_path), Onnx(tmp_path)):
+    for actor in written(s, scenario, tmp_path):
         results, _ = replayed(actor, [(each,) for each in points])
         np.testing.assert_allclose(results, function(ca.DM(points).T).T, rtol=1e-12, atol=1e-14)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from dhpctl.cli import files
 from dhpctl.cli.display import progress, tell
 from dhpctl.cli.train import COMPILING
+from dhpctl.control import checkpoint
 from dhpctl.control.controller import Controller
 from dhpctl.errors import InputError, RunError
 from dhpctl.export.c import c_files
@@ -17,6 +18,8 @@ def export(source: Path, to: str, out: Path, plant: str | None) -> None:
     path = source / files.CHECKPOINT if source.is_dir() else source
     with progress(COMPILING):
         controller = Controller.load(path, plant)
+    if plant is None and len(plants := checkpoint.read(path).plants) > 1:
+        tell(f"This is what new plants start from. --plant takes: {', '.join(plants)}.")
     if controller.exploring:
         raise InputError(
             f"{path}: the controller is still exploring, so it has no model to act on. Let it run "

@@ -13,7 +13,7 @@ from dhpctl.export.algebra import convex, solve
 from dhpctl.export.script import Value
 
 #: Steps towards a steady point, and towards the cheapest one.
-NEWTON, DESCENT = 50, 100
+NEWTON, DESCENT = 50, 200
 #: A least-norm step ignores directions with less slope than this.
 RIDGE = 1e-7
 #: What a squared half-range from the preferred point costs. It settles ties.
@@ -27,8 +27,7 @@ def allowed(problem: Problem, target: Value) -> Value:
         turns = s.apply("floor", (target - low) / math.tau)
         target = target - problem.observed.wraps * math.tau * turns
     low, high = np.maximum(low, problem.bounds[0]), np.minimum(high, problem.bounds[1])
-    within: Value = (target >= low) & (target <= high)
-    return (within | (problem.weight == 0)).all()
+    return ((target >= low) & (target <= high) | s.value(problem.weight == 0)).all()
 
 
 def steady_point(problem: Problem, target: Value) -> tuple[Value, Value]:
@@ -92,16 +91,25 @@ def _drift(balance: Balance, point: Value) -> tuple[Value, Value]:
 
 
 def _move(
-    balance: Balance, point: Value, free: Flags, step_in: Callable[[Value], Value], reach: Value
+    balance: Balance,
+    point: Value,
+    free: Flags,
+    wish: Callable[[Value], Value],
+    passes: int,
+    reach: Value,
 ) -> Value:
-    """Step by at most `reach`, without the entries that press on a bound. Return the length."""
+    """Step by at most `reach`, without the entries that press on a bound. Return the length.
+
+    Given which entries move, `wish` returns their step, and which way the others would go.
+    """
     s = point.script
     moving, step = s.variable(free), s.variable(np.zeros(point.size))
-    with s.repeat(2) as (_, going):
-        step.set(step_in(moving) * moving)
-        pressing = (point <= balance.low) & (step < 0) | (point >= balance.high) & (step > 0)
-        moving.set(moving & ~pressing)
-        going.set(pressing.max())
+    with s.repeat(passes) as (_, going):
+        pull = wish(moving)
+        step.set(pull * moving)
+        pressing = (point <= balance.low) & (pull < 0) | (point >= balance.high) & (pull > 0)
+        going.set(moving.differs(unhindered := ~pressing & free).max())
+        moving.set(unhindered)
     longest = step.finite().all().where(abs(step).max(), 0)
     moved = point + step / (longest / reach).at_least(1) * balance.scale
     point.set(moved.clip(balance.low, balance.high))
@@ -123,7 +131,7 @@ def _newton(balance: Balance, point: Value, free: Flags) -> Value:
             return solve(ridged, s.below(-drift, np.zeros((size, 1)))).T
 
         with s.when(going):
-            going.set(_move(balance, point, free, least_norm, s.value(1)) >= TOLERANCE / 100)
+            going.set(_move(balance, point, free, least_norm, 2, s.value(1)) >= TOLERANCE / 100)
     return found
 
 
@@ -149,7 +157,10 @@ def _descend(problem: Problem, point: Value, near: Value, target: Value) -> None
             J = slope * moving
             curvature = H * moving * moving.T + np.eye(size) * moving.where(2 * NEARNESS, 1)
             system = s.below(s.beside(curvature, J.T), s.beside(J, -1e-12 * np.eye(J.rows)))
-            return solve(system, -s.below((gradient * moving).T, drift))[:size].T
+            solved = solve(system, -s.below((gradient * moving).T, drift)).T
+            step, prices = solved[0, :size], solved[0, size:]
+            return moving.where(step, -(gradient + step @ H + prices @ slope))
 
-        going.set(_move(balance, point, np.ones(size, dtype=bool), stationary, reach) > TOLERANCE)
+        free = np.ones(size, dtype=bool)
+        going.set(_move(balance, point, free, stationary, size, reach) > TOLERANCE)
         reach.set(0.9 * reach)
