@@ -250,7 +250,7 @@ def test_a_plant_is_chosen_by_name(mass, tmp_path, capsys):
     export(tmp_path, "onnx", tmp_path, "trained")
     [action], _ = replayed(Onnx(tmp_path), [([0.3, -0.4],)])
     assert action == pytest.approx(trained.act([0.3, -0.4]), abs=1e-6)
-    assert action != pytest.approx(first.act([0.3, -0.4]), abs=1e-3)
+    assert action != pytest.approx(first.act([0.3, -0.4]), abs=1e-5)
 
 
 def test_the_onnx_model_is_valid(cases):

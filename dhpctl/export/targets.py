@@ -27,7 +27,8 @@ def allowed(problem: Problem, target: Value) -> Value:
         turns = s.apply("floor", (target - low) / math.tau)
         target = target - problem.observed.wraps * math.tau * turns
     low, high = np.maximum(low, problem.bounds[0]), np.minimum(high, problem.bounds[1])
-    return ((target >= low) & (target <= high) | s.value(problem.weight == 0)).all()
+    within: Value = (target >= low) & (target <= high) | (problem.weight == 0)
+    return within.all()
 
 
 def steady_point(problem: Problem, target: Value) -> tuple[Value, Value]:
