@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dhpctl.dynamics.riccati import DOUBLINGS
 from dhpctl.export.script import Value
+from dhpctl.learning.riccati import DOUBLINGS
 
 #: Sign iterations that tell apart eigenvalues down to 1e-14 of the largest.
 SIGN_STEPS = 85
@@ -42,7 +42,7 @@ def convex(H: Value) -> Value:
 
 
 def riccati(A: Value, B: Value, H: Value, discount: float) -> tuple[Value, Value]:
-    """Return K and P as `dynamics.riccati.design` does."""
+    """Return K and P as `learning.riccati.design` does."""
     s, n, loss = A.script, A.rows, 1 - discount**0.5
     A, B = A - loss * A, B - loss * B  # onnxruntime drops a factor that is 1 in single precision
     Q, N, R = H[:n, :n], H[n:, :n], H[n:, n:]
@@ -61,7 +61,7 @@ def riccati(A: Value, B: Value, H: Value, discount: float) -> tuple[Value, Value
 
 
 def total_cost(A: Value, B: Value, H: Value, K: Value, discount: float) -> Value:
-    """Return the trace of `dynamics.riccati.cost_of`."""
+    """Return the trace of `learning.riccati.cost_of`."""
     s = A.script
     both = s.below(np.eye(A.rows), K)
     F, P = s.variable((A + B @ K) * discount**0.5), s.variable(both.T @ H @ both)

@@ -36,6 +36,14 @@ _FORMS = {name: f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()} | {
     "constpow": "pow({0}, {1})",
     "atan2": "atan2({0}, {1})",
 }
+_SINGLES = """{{
+    float sums[{ways}][{writes}] = {{{{0}}}};
+    for (int k = 0; k < {reads}; k++) for (int j = 0; j < {writes}; j++)
+        sums[k % {ways}][j] = (float)(sums[k % {ways}][j] + {term});
+    for (int half = {ways} / 2; half; half /= 2) for (int k = 0; k < half; k++)
+        for (int j = 0; j < {writes}; j++) sums[k][j] += sums[k + half][j];
+    for (int j = 0; j < {writes}; j++) {out} = sums[0][j];
+}}"""
 
 
 def c_files(script: Script, scenario: Scenario) -> dict[str, bytes]:
@@ -202,11 +210,15 @@ class _Writer:
         rows, columns, a = _each("i", out.rows), _each("j", out.columns), reads[0]
         assign = f"{rows}{columns}{self._at(out)} ="
         match operation:
-            case "product" | "singles":
+            case "product":
                 term = f"{self._at(a, 'i', 'k')} * {self._at(reads[1], 'k', 'j')}"
-                total = f"{'(float)' * (operation == 'singles')}({self._at(out)} + {term})"
                 yield f"{assign} 0;"
-                yield f"{rows}{_each('k', a.columns)}{columns}{self._at(out)} = {total};"
+                yield f"{rows}{_each('k', a.columns)}{columns}{self._at(out)} += {term};"
+            case "singles":
+                term = f"{self._at(a, 'i', 'k')} * {self._at(reads[1], 'k', 'j')}"
+                yield from _SINGLES.format(
+                    ways=detail, reads=a.columns, writes=out.columns, term=term, out=self._at(out)
+                ).splitlines()
             case "take":
                 yield f"{assign} {self.entry(a, self._index(detail))};"
             case "row":

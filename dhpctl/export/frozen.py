@@ -18,6 +18,7 @@ from dhpctl.export.targets import allowed, steady_point
 from dhpctl.learning.network import FLAT, matrices
 from dhpctl.learning.policy import MAX_DELAY
 from dhpctl.learning.rules import Rules
+from dhpctl.native.blocks import LINE
 
 #: Every exported file has this near its start.
 MARK = "dhpctl export"
@@ -138,13 +139,13 @@ def _actor(loop: Loop, course: Course, state: Value, last: Value) -> Value:
     to_state, to_action, _ = (each.function for each in graph.conversions())
     e = course.routine(to_state, state, last).single()
     sensed = course.routine(graph.routines(1)[0].function, e).single()
-    wish = e.single_product(course.gain.single().T)
+    wish = e.single_product(course.gain.single().T, LINE)
     if loop.corrects:
         units = s.beside(1, sensed[0, : graph.features])
         *hidden, output = matrices(head.net.layers, head.net.weights)
         for matrix in hidden:
-            units = s.beside(units, _tanh(units.single_product(matrix.T)))
-        beyond = (units.single_product(output.T) * head.scale - wish).single()
+            units = s.beside(units, _tanh(units.single_product(matrix.T, LINE)))
+        beyond = (units.single_product(output.T, LINE) * head.scale - wish).single()
         wish = (wish + sensed[0, -3] * beyond).single()
     bounds = sensed[0, graph.features : -3].reshape(2, -1)
     return course.routine(to_action, wish.clip(bounds[0], bounds[1]), last)

@@ -88,9 +88,8 @@ class _Writer(Nodes):
             case "product":  # a runtime may fold a factor into MatMul, in single precision
                 return self.add("Gemm", *reads)
             case "singles":
-                return self._summed(
-                    self.add("Mul", self.add("Transpose", a), *others), values[1].rows
-                )
+                terms = self.add("Mul", self.add("Transpose", a), *others)
+                return self._summed(terms, values[1].rows, detail)
             case "take":
                 return self._taken(values[0], detail)
             case "row":
@@ -108,13 +107,21 @@ class _Writer(Nodes):
                 return self.add("Transpose", self.call(detail, columns, out.rows))
         return self.apply(operation, *reads)
 
-    def _summed(self, terms: str, count: int) -> str:
-        """Return the sum of a matrix's rows, rounded to single precision after each."""
-        rows, total = [self.name() for _ in range(count)], self.constant(0)
-        self.nodes.append(helper.make_node("Split", [terms], rows))
-        for row in rows:
-            total = self.apply("single", self.add("Add", total, row))
+    def _summed(self, terms: str, count: int, ways: int) -> str:
+        """Return the sum of a matrix's `count` rows, as `Value.single_product` takes it."""
+        padded = self.add("Pad", terms, self.constant([0, 0, -count % ways, 0], np.int64))
+        first, *others = self._split(padded, -(-count // ways))
+        total = self.apply("single", first)
+        for part in others:
+            total = self.apply("single", self.add("Add", total, part))
+        for _ in range(ways.bit_length() - 1):
+            total = self.apply("single", self.add("Add", *self._split(total, 2)))
         return total
+
+    def _split(self, matrix: str, count: int) -> list[str]:
+        parts = [self.name() for _ in range(count)]
+        self.nodes.append(helper.make_node("Split", [matrix], parts))
+        return parts
 
     def _taken(self, value: Value, places: Any) -> str:
         own = np.arange(value.size).reshape(value.shape)

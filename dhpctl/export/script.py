@@ -22,7 +22,7 @@ class Statement(NamedTuple):
     | where     | the second or third read, as the first says   |             |
     | product   | the matrix product                            |             |
     | single    | each entry, rounded to single precision       |             |
-    | singles   | a row times a matrix, so rounded at each term |             |
+    | singles   | a row times a matrix, in single precision     | its `ways`  |
     | take      | entries of the read                           | their index |
     | row       | the row of the first read that the second is  |             |
     | stack     | the reads' entries, one after another         |             |
@@ -109,10 +109,14 @@ class Value:
         """Return the entries rounded to single precision."""
         return self.script.apply("single", self)
 
-    def single_product(self, matrix: Any) -> "Value":
-        """Return this row times a matrix, as fused multiply-adds in single precision give it."""
+    def single_product(self, matrix: Any, ways: int) -> "Value":
+        """Return this row times a matrix, by fused multiply-adds in single precision.
+
+        Terms are dealt in turn to a power of two of sums, whose halves are then added.
+        """
+        ways = min(ways, 1 << (self.columns - 1).bit_length())
         matrix = self.script.value(matrix)
-        return self.script.add("singles", (1, matrix.columns), self, matrix)
+        return self.script.add("singles", (1, matrix.columns), self, matrix, detail=ways)
 
     def finite(self) -> "Value":
         """Return which entries are finite."""
