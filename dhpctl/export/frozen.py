@@ -9,7 +9,7 @@ import numpy as np
 from dhpctl.config.schema import Scenario
 from dhpctl.control.apprentice import Apprentice
 from dhpctl.control.controller import Controller
-from dhpctl.control.guard import guard_function
+from dhpctl.control.guard import Guard, guard_function
 from dhpctl.control.loop import Loop
 from dhpctl.export.course import Course
 from dhpctl.export.estimator import Estimator
@@ -63,7 +63,7 @@ def frozen_step(controller: Controller) -> Script:
     last, finite, guarding = issued[-1], measured.finite().all(), s.variable(0)
     holds = s.value([each == "hold" for each in controller.safe])
     wish = s.variable(holds.where(last, outer.issued.idle))
-    guard = _guard_memory(s, controller)
+    guard = s.remembered(controller._guard.memory) if isinstance(controller._guard, Guard) else None
     with s.when(finite):
         state = estimator.estimate(measured[0, passed], issued[0]) if estimator else measured
         state = _bridged(loop, course, state, issued)
@@ -179,10 +179,6 @@ def _classic(loop: Loop, course: Course, state: Value, last: Value) -> Value:
     result = course.call(acting, state, last, step)
     step.set(result[0, -1])
     return result[0, :-1]
-
-
-def _guard_memory(s: Script, controller: Controller) -> Value | None:
-    return s.remembered(controller._guard.memory) if controller._guard else None
 
 
 def _watch(
