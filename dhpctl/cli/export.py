@@ -8,6 +8,7 @@ from dhpctl.cli.train import COMPILING
 from dhpctl.control import checkpoint
 from dhpctl.control.controller import Controller
 from dhpctl.errors import InputError, RunError
+from  import CHECKPOINT
 from dhpctl.export.c import c_files
 from dhpctl.export.frozen import MARK, frozen_step, usual_target
 from dhpctl.export.onnx import onnx_files
@@ -15,7 +16,7 @@ from dhpctl.export.onnx import onnx_files
 
 def export(source: Path, to: str, out: Path, plant: str | None) -> None:
     """Write the frozen controller of a checkpoint, or of a run's folder, into `out`."""
-    path = source / files.CHECKPOINT if source.is_dir() else source
+    path = source / CHECKPOINT if source.is_dir() else source
     with progress(COMPILING):
         controller = Controller.load(path, plant)
     if plant is None and len(plants := checkpoint.read(path).plants) > 1:
