@@ -8,10 +8,10 @@ from dhpctl.cli.train import COMPILING
 from dhpctl.control import checkpoint
 from dhpctl.control.controller import Controller
 from dhpctl.errors import InputError, RunError
-from  import CHECKPOINT
 from dhpctl.export.c import c_files
 from dhpctl.export.frozen import MARK, frozen_step, usual_target
 from dhpctl.export.onnx import onnx_files
+from dhpctl.records.layout import CHECKPOINT
 
 
 def export(source: Path, to: str, out: Path, plant: str | None) -> None:
