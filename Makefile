@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run test lint quality adaptation learning realtime faults cluster bench lock
+.PHONY: run test lint quality adaptation learning realtime faults cluster scaling recordings bench lock
 
 run: $(READY)
 	$(BIN)/dhpctl run $(ARGS)
@@ -34,6 +34,12 @@ faults: $(READY)
 
 cluster: $(READY)
 	$(BIN)/python -m benchmarks.cluster
+
+scaling: $(READY)
+	$(BIN)/python -m benchmarks.scaling $(ARGS)
+
+recordings: $(READY)
+	$(BIN)/python -m benchmarks.recordings $(ARGS)
 
 bench: $(READY) .venv-peers/.installed
 	$(BIN)/python -m benchmarks.speed --peers .venv-peers/bin/python $(ARGS)

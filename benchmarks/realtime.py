@@ -36,10 +36,10 @@ def _echo() -> Iterator[Service]:
 
 
 @contextmanager
-def _service(*settings: str) -> Iterator[Service]:
+def _service(*settings: str, record: str = "--record") -> Iterator[Service]:
     """Serve the cart-pole, saving its checkpoint every five seconds."""
     with TemporaryDirectory() as folder:
-        saving = "--checkpoint", Path(folder) / "saved", "--save-every=5"
+        saving = "--checkpoint", Path(folder) / "saved", "--save-every=5", record
         with serving(CARTPOLE, *saving, *(f"--set={each}" for each in settings)) as service:
             yield service
 
@@ -86,18 +86,26 @@ def _trips(service: Service, cores: list[int], count: int = 4000) -> tuple[float
 
 
 def trips() -> None:
-    """Round trips in real time and steps in lockstep, in turn with the echo's, seven times over."""
-    with _echo() as echo, _service() as timed, _service("clock=lockstep") as stepped:
+    """Round trips in real time and steps in lockstep, in turn with the echo's, 11 times over."""
+    with (
+        _echo() as echo,
+        _service() as timed,
+        _service("clock=lockstep") as stepped,
+        _service(record="--no-record") as unrecorded,
+    ):
+        services = echo, timed, stepped, unrecorded
         for label, cores in (("one core", CORES[-1:]), ("a core each", CORES)):
-            runs = np.array([[_trips(s, cores) for s in (echo, timed, stepped)] for _ in range(7)])
-            for name, ours, floor in (
-                ("round trip, µs", runs[:, 1, 0], runs[:, 0, 0]),
-                ("lockstep steps a second", runs[:, 2, 1], runs[:, 0, 1]),
+            runs = np.array([[_trips(s, cores) for s in services] for _ in range(11)])
+            for name, ours, other, floor in (
+                ("round trip, µs", runs[:, 1, 0], "echo", runs[:, 0, 0]),
+                ("round trip, µs", runs[:, 1, 0], "not recording", runs[:, 3, 0]),
+                ("lockstep steps a second", runs[:, 2, 1], "echo", runs[:, 0, 1]),
             ):
                 ratios = ours / floor
                 print(
-                    f"{name}, {label}: dhpctl {np.median(ours):.4g}, echo {np.median(floor):.4g}, "
-                    f"ratio {np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
+                    f"{name}, {label}: dhpctl {np.median(ours):.4g}, {other} "
+                    f"{np.median(floor):.4g}, ratio {np.median(ratios):.2f} "
+                    f"({ratios.min():.2f} to {ratios.max():.2f})"
                 )
 
 

@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,32 +17,50 @@ import numba
 import numpy as np
 
 import dhpctl
-from benchmarks.harness import DHPCTL, GYM_PENDULUM, PLANTS, serving
+from benchmarks.harness import GYM_PENDULUM, PLANTS
+from benchmarks.optimum import Task
+from benchmarks.peers import batch_case
+from benchmarks.peers.nmpc import Nmpc
 from benchmarks.peers.pendulum_return import mean_return
+from benchmarks.quality import STARTS_SEED
+from benchmarks.third_party import Pendulum
 from dhpctl.dynamics.problem import Problem
 from dhpctl.learning.classic import step
-from dhpctl.learning.graph import Graph
+from dhpctl.learning.graph import LANES, Graph
 from dhpctl.learning.plan import local_design, make_plan
 
 HERE = Path(__file__).parent
 CARTPOLE = PLANTS / "tuning" / "cartpole.yaml"
 OBSERVATIONS = np.random.default_rng(0).uniform(-0.1, 0.1, (20_000, 4))
+SEEDS = range(200, 220)
+#: A peer and dhpctl take turns this many times, as a machine's speed wanders.
+ROUNDS = 5
 
 
 def _spread(values: Sequence[float]) -> str:
     return f"{np.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
 
-def _compare(label: str, ours: Sequence[float], peer: str, theirs: Sequence[float]) -> None:
-    ratio = np.median(theirs) / np.median(ours)
-    print(
-        f"{label}: dhpctl {_spread(ours)}; {peer} {_spread(theirs)}; ratio {ratio:.2f}", flush=True
-    )
+def _compare(label: str, peer: str, rounds: Sequence[tuple[float, float]]) -> None:
+    """Show rounds of (dhpctl's figure, the peer's), and their ratios."""
+    ours, theirs = np.transpose(rounds)
+    figures = f"dhpctl {_spread(ours)}; {peer} {_spread(theirs)}; ratio {_spread(theirs / ours)}"
+    print(f"{label}: {figures}", flush=True)
 
 
-def _peer(python: str, script: str, *arguments: str) -> dict:
-    command = [python, str(HERE / "peers" / script), *arguments]
+def _peer(python: str, script: str, *arguments: object) -> dict:
+    command = [python, str(HERE / "peers" / script), *map(str, arguments)]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+@contextmanager
+def _on_cores(count: int) -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[-count:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _swings_up(controller: dhpctl.Controller) -> bool:
@@ -50,38 +70,68 @@ def _swings_up(controller: dhpctl.Controller) -> bool:
     return mean_return(policy) >= -200
 
 
-def _seconds_to_swing_up(seed: int) -> float:
-    """Find how many updates reach −200, then time them, and the linear analysis, afresh."""
-    problem = Problem.of(dhpctl.load_scenario(GYM_PENDULUM, {"seed": seed}))
+def _first_training(
+    problem: Problem, good: Callable[[dhpctl.Controller], bool], pace: int
+) -> float:
+    """Find how many updates are enough, then time them, and the linear analysis, afresh."""
     scout, updates = dhpctl.Controller(problem), 0
-    while not _swings_up(scout):
-        updates = scout.train(2).updates
+    while not good(scout):
+        updates = scout.train(pace).updates
     while True:
         controller, graph = dhpctl.Controller(problem), Graph(problem)
         began = time.process_time()
         make_plan(graph, local_design(graph, problem.steady))
         controller.train(updates)
         seconds = time.process_time() - began
-        if _swings_up(controller):
+        if good(controller):
             return seconds
-        updates += 2
+        updates += pace
+
+
+def _with_no_model(seed: int) -> tuple[float, int]:
+    """Return the CPU seconds, compiling included, and the plant's steps until it swings up."""
+    scenario = dhpctl.load_scenario(PLANTS / "learned" / "pendulum.yaml", {"seed": seed})
+    controller, plant, seconds, steps = dhpctl.Controller(scenario), Pendulum(), 0.0, 0
+    while controller.exploring or not _swings_up(controller.fork()):
+        began, count = time.process_time(), 50 if steps else scenario.exploring_periods
+        plant.practise(
+            lambda seen, target, end: controller.reply(seen, target, None, end), count, seed + steps
+        )
+        seconds, steps = seconds + time.process_time() - began, steps + count
+    return seconds, steps
 
 
 def training(peers: str) -> None:
     """CPU time to a return of −200 on Pendulum-v1. dhpctl is given the model; SAC needs none."""
-    runs = _peer(peers, "rltools_pendulum.py", "--seeds", "20")["seeds"]
-    theirs = [1000 * (run["cpu_seconds"] or np.inf) for run in runs]
-    ours = [1000 * _seconds_to_swing_up(seed) for seed in range(200, 220)]
-    _compare("CPU ms to −200", ours, "tuned RLtools SAC", theirs)
+    problems = [Problem.of(dhpctl.load_scenario(GYM_PENDULUM, {"seed": seed})) for seed in SEEDS]
+    rounds = []
+    for _ in range(3):
+        runs = _peer(peers, "rltools_pendulum.py", "--seeds", len(SEEDS))["seeds"]
+        theirs = [1000 * (run["cpu_seconds"] or np.inf) for run in runs]
+        ours = [1000 * _first_training(problem, _swings_up, 2) for problem in problems]
+        rounds.append((np.median(ours), np.median(theirs)))
+    _compare("CPU ms to −200, the median seed's", "tuned RLtools SAC", rounds)
+    print(f"  over the seeds: dhpctl {_spread(ours)}; RLtools {_spread(theirs)}")
+    print(f"  RLtools' plant steps: {_spread([run['plant_steps'] or np.inf for run in runs])}")
+    seconds, steps = zip(*map(_with_no_model, SEEDS), strict=True)
+    print(f"  with a learned model: {_spread(seconds)} CPU s, {_spread(steps)} plant steps")
 
 
-def _microseconds(run: Callable[[], object]) -> list[float]:
+def _microseconds(run: Callable[[], object], calls: int = len(OBSERVATIONS)) -> float:
     times = []
-    for _ in range(8):
+    for _ in range(7):
         began = time.perf_counter()
         run()
-        times.append(1e6 * (time.perf_counter() - began) / len(OBSERVATIONS))
-    return times[1:]
+        times.append(1e6 * (time.perf_counter() - began) / calls)
+    return float(np.median(times))
+
+
+def _each(call: Callable[[np.ndarray], object], rows: list[np.ndarray]) -> float:
+    def run() -> None:
+        for row in rows:
+            call(row)
+
+    return _microseconds(run, len(rows))
 
 
 @numba.njit
@@ -93,64 +143,84 @@ def _compiled_loop(learning, observations):
 
 
 def steps(peers: str) -> None:
-    """The paper's act-and-learn step on 4-16-1 and 4-16-4 networks, and the default actor's."""
-    jax = _peer(peers, "jax_dhp.py")
-    learner = {
-        "method": "dhp",
-        "strategy": 1,
-        "actor_hidden": 16,
-        "critic_hidden": 16,
-        "biases": True,
-    }
-    learner |= {"discount": 0.95, "actor_gain": 0.001, "critic_gain": 0.001}
+    """The paper's act-and-learn step on 4-16-1 and 4-16-4 networks."""
+    learner = {"method": "dhp", "strategy": 1, "actor_hidden": 16, "critic_hidden": 16}
+    learner |= {"biases": True, "discount": 0.95, "actor_gain": 0.001, "critic_gain": 0.001}
     overrides = {"learner": learner, "period": 0.02, "model.substeps": 1}
-    paper = dhpctl.Controller(dhpctl.load_scenario("cartpole-dhp", overrides))
-    rows = list(OBSERVATIONS)
-    ours = _microseconds(lambda: [paper.step(row) for row in rows])
-    _compare("µs to act and learn, from Python", ours, "JAX jit", jax["jit_us"])
-    ours = _microseconds(lambda: _compiled_loop(paper.loop.classic.machine, OBSERVATIONS))
-    _compare("µs to act and learn, in a compiled loop", ours, "JAX lax.scan", jax["scan_us"])
-    for file in (CARTPOLE, PLANTS / "unseen" / "chain.yaml"):
-        controller = dhpctl.Controller(dhpctl.load_scenario(file))
-        controller.train(100)
-        rows = list(np.tile(OBSERVATIONS, len(controller.scenario.observations) // 4))
-        times = _microseconds(lambda: [controller.act(row) for row in rows])  # noqa: B023
-        print(f"µs for Controller.act, {file.stem}: {_spread(times)}")
-        rows = [np.zeros_like(rows[0])] * len(rows)  # at rest, which the model agrees with
-        times = _microseconds(lambda: [controller.step(row) for row in rows])  # noqa: B023
-        print(f"µs for Controller.step, {file.stem}: {_spread(times)}", flush=True)
-
-
-def _time_to_listen(label: str, file: Path) -> None:
-    with TemporaryDirectory() as folder:
-        checkpoint, began = Path(folder) / "controller.npz", time.perf_counter()
-        with serving(file, "--checkpoint", checkpoint) as service:
-            seconds = time.perf_counter() - began
-            status = Path(f"/proc/{service.process.pid}/status").read_text()
-        trained = dhpctl.Controller.load(checkpoint).training.cpu_seconds
-    peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
-    print(
-        f"{label}: listening after {seconds - trained:.1f} s "
-        f"and {trained:.1f} s of training; peak {peak:.0f} MB",
-        flush=True,
+    first, called, looped = (
+        dhpctl.Controller(dhpctl.load_scenario("cartpole-dhp", overrides)),
+        [],
+        [],
     )
+    for _ in range(ROUNDS):
+        jax, paper = _peer(peers, "jax_dhp.py"), first.fork()
+        machine = paper.loop.classic.machine
+        with _on_cores(1):
+            called.append((_each(paper.step, list(OBSERVATIONS)), np.median(jax["jit_us"])))
+            ours = _microseconds(lambda: _compiled_loop(machine, OBSERVATIONS))  # noqa: B023
+        looped.append((ours, np.median(jax["scan_us"])))
+    _compare("µs to act and learn, from Python", "JAX jit", called)
+    _compare("µs to act and learn, in a compiled loop", "JAX lax.scan", looped)
 
 
-def start_up(_: str) -> None:
-    """Wall time until the service listens, and its memory. No model's code is ever cached."""
-    with TemporaryDirectory() as cache:
-        os.environ["NUMBA_CACHE_DIR"] = cache
-        _time_to_listen("cart-pole, empty cache", CARTPOLE)
-        _time_to_listen("cart-pole, warm cache", CARTPOLE)
-        _time_to_listen("12-state quadrotor, warm cache", PLANTS / "tuning" / "quadrotor.yaml")
-        del os.environ["NUMBA_CACHE_DIR"]
-    for arguments in (["--help"], ["check", "cartpole"]):
-        began = time.perf_counter()
-        subprocess.run([*DHPCTL, *arguments], check=True, capture_output=True)
-        print(f"dhpctl {' '.join(arguments)}: {time.perf_counter() - began:.2f} s")
+def nmpc(_: str) -> None:
+    """`Controller.act` beside NMPC, on the states of each one's own closed loop."""
+    task = Task(Problem.of(dhpctl.load_scenario(CARTPOLE)))
+    starts, peer = task.starts(20, STARTS_SEED), Nmpc(task)
+    starts[:4, [0, 2]] = list(product((-1.5, 1.5), (-0.5, 0.5)))
+
+    def paths(controller: dhpctl.Controller | Nmpc) -> list:
+        return [controller.reset() or task.follow(controller.act, start) for start in starts]
+
+    def cost(controller: dhpctl.Controller) -> float:
+        return sum(path.cost for path in paths(controller))
+
+    (ours := dhpctl.Controller(task.problem)).train()
+    own, theirs = paths(ours), paths(peer)
+    rows = [list(np.hstack([path.states for path in each[4:6]]).T.copy()) for each in (own, theirs)]
+    with _on_cores(1):
+        rounds = [(_each(ours.act, 20 * rows[0]), _each(peer.act, rows[1])) for _ in range(ROUNDS)]
+    _compare("µs to act", "FATROP NMPC", rounds)
+    more = 100 * (cost(ours) / sum(path.cost for path in theirs) - 1)
+    print(f"  closed-loop cost from {len(starts)} starts: {more:+.2f}% against NMPC's")
+    best = sum(map(task.optimum, starts, zip(own, theirs, strict=True)))
+    problems = (Problem.of(dhpctl.load_scenario(CARTPOLE, {"seed": seed})) for seed in SEEDS)
+    seconds = [_first_training(each, lambda c: cost(c) <= 1.02 * best, 50) for each in problems]
+    print(f"  CPU s of training to within 2% of IPOPT's optimum: {_spread(seconds)}", flush=True)
 
 
-PARTS = {"training": training, "steps": steps, "start-up": start_up}
+def _sample_microseconds(file: Path, size: tuple, cores: int) -> tuple[float, bytes]:
+    """Return the wall time of one lane's step in training, and the weights that it ends with."""
+    with _on_cores(cores):
+        learner, count = batch_case.write_case(file, *size), 50 if size[0] > 16 else 500
+
+        def run() -> None:
+            for _ in range(count):
+                learner.update(batch_case.PACE)
+
+        taken = _microseconds(run, count * LANES * int(np.load(file)["window"]))
+    return taken, learner.actor.weights.tobytes()
+
+
+def batches(peers: str) -> None:
+    """The default learner's update beside the same in JAX, and on two threads beside one."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder) / "case.npz"
+        for name, size in batch_case.SIZES.items():
+            rounds = [
+                (
+                    _sample_microseconds(file, size, 1)[0],
+                    np.median(_peer(peers, "jax_batch.py", file, "--repeats", 3)["sample_us"]),
+                )
+                for _ in range(3)
+            ]
+            _compare(f"µs a sample in training, {name}", "JAX", rounds)
+        runs = [[_sample_microseconds(file, size, cores) for cores in (2, 1)] for _ in range(3)]
+    _compare("µs a sample on two threads, large", "on one", [(a[0], b[0]) for a, b in runs])
+    print("  the weights are identical:", all(a[1] == b[1] for a, b in runs))
+
+
+PARTS = {part.__name__: part for part in (training, steps, nmpc, batches)}
 
 
 def main() -> None:

@@ -61,7 +61,7 @@ class Anchoring:
             kept / self._scale * (z - nominal),
         )
         results = [ca.densify(imbalance), ca.densify(ca.jacobian(imbalance, z))]
-        self._imbalance = ca.Function("imbalance", [z, nominal, graph.p, graph.target], results)
+        self.imbalance = ca.Function("imbalance", [z, nominal, graph.p, graph.target], results)
         around = np.clip(states.range + np.outer([-2, 2], states.scale), *problem.state_bounds)
         around[:, states.wraps] = [[-np.inf], [np.inf]]
         self._bounds = np.ascontiguousarray(np.hstack([around, problem.limits]))
@@ -69,7 +69,7 @@ class Anchoring:
 
     def anchor(self) -> Anchor:
         """Return an anchor at the problem's own steady point."""
-        problem, rows = self._graph.problem, self._imbalance.size1_out(0)
+        problem, rows = self._graph.problem, self.imbalance.size1_out(0)
         at, newton = len(problem.values) + len(problem.observed), np.zeros((len(self._scale), rows))
         return Anchor(
             self._code.addresses[0], at, problem.steady.point, self._bounds, newton, np.zeros(rows)
@@ -81,7 +81,7 @@ class Anchoring:
         n = len(nominal.state)
         exact = np.array_equal(parameters, nominal.parameters) and not self._graph.problem.learned
         for _ in range(12):
-            imbalance, slope = evaluate(self._imbalance, z, home, parameters, nominal.target)
+            imbalance, slope = evaluate(self.imbalance, z, home, parameters, nominal.target)
             newton = np.linalg.pinv(np.nan_to_num(slope) * self._scale)
             step = newton @ np.nan_to_num(imbalance.ravel())
             longest = np.abs(step).max()

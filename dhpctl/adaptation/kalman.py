@@ -6,6 +6,7 @@ the state, and in prior standard deviations for θ.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +75,7 @@ def _fill_rows(target: Array, count: int, source: Array, factor: float, size: in
             into[k] = factor * other[k] if factor else 0.0
 
 
-@kernel
+@partial(kernel, fastmath={"reassoc", "contract"})
 def predict(f: Filter, action: Array, size: int) -> None:
     """Carry the state, and the first `size` entries of the covariance, over one period."""
     n, x, middle, constants = len(f.state), row(f.state, 0), row(f.vectors, 0), row(f.constants, 0)

@@ -52,17 +52,17 @@ class Controller:
         self.adapt, self.trainable = scenario.adapt, loop.trainable
         #: What the plant should apply with no controller: a number or "hold" for each action.
         self.safe = problem.safe_action()
-        self._guard = scenario.baseline and Guard(problem, scenario.baseline, loop.issued.rows[-2])
+        self.guard = scenario.baseline and Guard(problem, scenario.baseline, loop.issued.rows[-2])
         self._listed: Callable[[], list[float]] = cast(Any, loop.issued.latest.data).tolist
         self._aimed, self._guarding = loop.nominal, False
-        if type(self).act is Controller.act and isinstance(loop, Loop) and not self._guard:
+        if type(self).act is Controller.act and isinstance(loop, Loop) and not self.guard:
             self.act = loop.actor() or self.act  # type: ignore[method-assign, assignment]
 
     def act(self, observation: Numbers) -> Array:
         """Return the action for this period, and learn nothing."""
         self.loop.step(observation, None, None, False)
-        if self._guard:
-            self._watch(self._guard, observation)
+        if self.guard:
+            self._watch(self.guard, observation)
         return self._issued.latest.copy()
 
     def step(
@@ -100,8 +100,8 @@ class Controller:
     ) -> Action:
         done = None if applied is None else self._issued.checked(applied)
         self.loop.step(observation, target, done, self.adapt)
-        if self._guard:
-            self._watch(self._guard, observation)
+        if self.guard:
+            self._watch(self.guard, observation)
         action = read()
         if end:
             if end == "failed" and self.adapt:
@@ -118,15 +118,15 @@ class Controller:
         """Begin a new episode, from the safe action."""
         self._issued.reset()
         self.loop.interrupt(new_episode=True)
-        if self._guard:
-            self._guard.reset()
+        if self.guard:
+            self.guard.reset()
 
     def skip(self, periods: int) -> None:
         """Allow for periods with no observation, in which the plant held the last action."""
         self._issued.skip(periods)
         self.loop.interrupt(new_episode=False)
-        if self._guard:
-            self._guard.skip()
+        if self.guard:
+            self.guard.skip()
 
     def retarget(self, target: Mapping[str, float]) -> None:
         """Change targets by name. Raises `InputError`, changing nothing, if they cannot be held."""
@@ -258,7 +258,7 @@ class Controller:
 
     def remembered(self) -> Learned:
         """Return a copy of all that this plant's controller has learned."""
-        guard = {"guard": self._guard.memory[-1:].copy()} if self._guard else {}
+        guard = {"guard": self.guard.memory[-1:].copy()} if self.guard else {}
         frozen = {"frozen": np.ones(1)} if self.scenario.adapt and not self.adapt else {}
         return self.loop.remembered() | guard | frozen
 
@@ -268,8 +268,8 @@ class Controller:
             self.loop.training = training
             self.loop.engine.paused = within("trainer", learned) or self.loop.engine.paused
         self.adapt &= "frozen" not in learned
-        if self._guard and "guard" in learned:
-            self._guard.memory[-1:] = learned["guard"]
+        if self.guard and "guard" in learned:
+            self.guard.memory[-1:] = learned["guard"]
 
     @classmethod
     def _from(

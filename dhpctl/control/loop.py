@@ -38,7 +38,7 @@ def receiver(scenario: Scenario, measured: Array) -> Callable[[Numbers], None]:
         try:
             if type(observation) is list:  # NumPy is slow to look one over
                 return pack(memory, 0, *observation)
-            memory[:] = observation  # type: ignore[assignment]  # only if it is just as `measured`
+            memory[:] = observation  # type: ignore[call-overload]  # only if it is just as `measured`
             return None
         except (TypeError, ValueError, NotImplementedError, struct.error):
             with suppress(TypeError, ValueError):

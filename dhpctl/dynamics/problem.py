@@ -108,7 +108,7 @@ class Problem:
         )
         # Random points miss what is stiff only at rest, such as steep friction. What would need
         # many steps more is as good as a jump, and no step would do.
-        slope = self._balance.drift(self.steady.point)[1].full()[:, : len(self.states)]
+        slope = self.balance.drift(self.steady.point)[1].full()[:, : len(self.states)]
         fastest = np.abs(np.linalg.eigvals(np.nan_to_num(slope[:, self.relevant]))).max(initial=0)
         stable = math.ceil(min(span * fastest / 2, 1e9))
         return max(enough, stable) if enough and stable <= max(32, 2 * periods) else enough
@@ -271,7 +271,8 @@ class Problem:
         return substeps
 
     @cached_property
-    def _balance(self) -> Balance:
+    def balance(self) -> Balance:
+        """The search for the written model's steady points."""
         x, u, _ = self.rate.sx_in()
         drift = self.rate(x, u, self.values)[np.flatnonzero(self.relevant).tolist()]
         bounds = np.where(self.states.wraps, [[-np.inf], [np.inf]], self.state_bounds)
@@ -284,7 +285,7 @@ class Problem:
         except InputError as error:
             return str(error)
 
-    def _wishes(self, target: Array) -> tuple[Array, Flags, Array, bool]:
+    def wishes(self, target: Array) -> tuple[Array, Flags, Array, bool]:
         """Return the point to stay near, what targets fix of it, its spans, and if that is all."""
         spans = np.hstack([self.states.range, self.limits])
         preferred, fixed = resting(spans), np.zeros(spans.shape[1], dtype=bool)
@@ -295,15 +296,15 @@ class Problem:
 
     def _hold_nearby(self, *values: float) -> Steady | None:
         """Return what `_hold` would, if that takes only a few Newton steps."""
-        (preferred, fixed, _, exact), n = self._wishes(target := np.array(values)), len(self.states)
-        point = self._balance.newton(preferred, ~fixed, 8) if exact and not self.own_cost else None
+        (preferred, fixed, _, exact), n = self.wishes(target := np.array(values)), len(self.states)
+        point = self.balance.newton(preferred, ~fixed, 8) if exact and not self.own_cost else None
         return None if point is None else Steady(self.values, target, point[:n], point[n:])
 
     def _hold(self, target: Array) -> Steady:
         """Return the steady state that meets the targets, or failing that comes nearest."""
         n, weighted = len(self.states), self.weight > 0
-        preferred, fixed, spans, exact = self._wishes(target)
-        point = self._balance.hold(preferred, fixed, spans) if exact else None
+        preferred, fixed, spans, exact = self.wishes(target)
+        point = self.balance.hold(preferred, fixed, spans) if exact else None
         if point is None or self.own_cost:
             z = ca.SX.sym("z", len(preferred))
             y = self.output(z[:n], z[n:], self.values)
@@ -313,7 +314,7 @@ class Problem:
             if self.own_cost:
                 objective = self.cost(z[:n], y, z[n:], self.values, target, z[n:])
             guesses = [preferred if point is None else point, spans.mean(axis=0)]
-            point = self._balance.cheapest(function_of([z], objective), guesses)
+            point = self.balance.cheapest(function_of([z], objective), guesses)
         if self.learned:
             point = preferred if point is None else point
             return Steady(self.values, target, point[:n], point[n:])

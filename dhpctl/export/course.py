@@ -113,7 +113,7 @@ class Course:
         """Return the anchor's imbalance (0) or its slope (1), by rows."""
         estimation = self._loop.engine.estimation
         assert estimation
-        function = estimation.anchoring._imbalance
+        function = estimation.anchoring.imbalance
         return self.call(
             lambda z, nominal, target, c: function(z, nominal, self.parameters(c), target)[which],
             *(self.point, self.nominal, self.target),
@@ -171,16 +171,16 @@ class Course:
             return ((values[:size] - values[size:]) / GATE).T
 
         held = np.eye(size)[n:]
-        whole = rest = s.below(secants(lambda z, c: graph._moves(z, c[:, 0])), held)
+        whole = rest = s.below(secants(lambda z, c: graph.moves(z, c[:, 0])), held)
         if problem.substeps > 1:
             if len(graph.slewed):
-                rest = s.below(secants(lambda z, c: graph._moves(z, c[:, 1])), held)
+                rest = s.below(secants(lambda z, c: graph.moves(z, c[:, 1])), held)
             whole = algebra.power(rest, problem.substeps - 1) @ whole
         H = s.value(self._local.linear.H)
         if problem.own_cost or len(problem.direct) < len(problem.observed):  # it is not quadratic
             largest = max(np.linalg.eigvalsh(self._local.linear.H)[-1], 1e-6)
             floor = largest * np.repeat([1e-13, 1e-9], [n, graph.actions])
-            curvature = secants(lambda z, c: graph._costs(z, c[:, 0])[1]) / 2
+            curvature = secants(lambda z, c: graph.cost_and_slopes(z, c[:, 0])[1]) / 2
             H = algebra.convex(curvature) + np.diag(floor)
         return whole[:n, :n], whole[:n, n:], H
 

@@ -63,7 +63,7 @@ def frozen_step(controller: Controller) -> Script:
     last, finite, guarding = issued[-1], measured.finite().all(), s.variable(0)
     holds = s.value([each == "hold" for each in controller.safe])
     wish = s.variable(holds.where(last, outer.issued.idle))
-    guard = s.remembered(controller._guard.memory) if isinstance(controller._guard, Guard) else None
+    guard = s.remembered(controller.guard.memory) if isinstance(controller.guard, Guard) else None
     with s.when(finite):
         state = estimator.estimate(measured[0, passed], issued[0]) if estimator else measured
         state = _bridged(loop, course, state, issued)

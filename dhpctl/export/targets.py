@@ -33,8 +33,8 @@ def allowed(problem: Problem, target: Value) -> Value:
 
 def steady_point(problem: Problem, target: Value) -> tuple[Value, Value]:
     """Return the point [x; u] that holds `target`, and whether there is one."""
-    s, balance = target.script, problem._balance
-    usual, fixed, spans, exact = problem._wishes(problem.steady.target)
+    s, balance = target.script, problem.balance
+    usual, fixed, spans, exact = problem.wishes(problem.steady.target)
     sources = np.zeros(len(usual), dtype=int)
     for observation, state in problem.direct.items():
         sources[state] = observation if problem.weight[observation] else sources[state]
@@ -138,7 +138,7 @@ def _newton(balance: Balance, point: Value, free: Flags) -> Value:
 
 def _descend(problem: Problem, point: Value, near: Value, target: Value) -> None:
     """Move `point` to the cheapest steady one by quadratic programs, in the place of IPOPT."""
-    s, balance, size = point.script, problem._balance, point.size
+    s, balance, size = point.script, problem.balance, point.size
 
     def quadratic(z: ca.SX, wanted: ca.SX) -> ca.SX:
         curvature, gradient = ca.hessian(_cost(problem, z, wanted), z)

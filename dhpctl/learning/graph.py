@@ -8,7 +8,7 @@ Wrapped angles, limits and rate limits are all dealt with here, so kernels have 
 
 import pickle
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import casadi as ca
@@ -116,8 +116,8 @@ class Graph:
         self._cost = (cost - self._offset) / self._unit
         both = ca.vertcat(self._e, self._a)
         self._wide: dict[bool, Compiled] = {}
-        self._moves = function_of([both, self.symbols], self._next)
-        self._costs = ca.Function(
+        self.moves = function_of([both, self.symbols], self._next)
+        self.cost_and_slopes = ca.Function(
             "costs",
             [both, self.symbols],
             [ca.densify(self._cost), ca.densify(ca.gradient(self._cost, both))],
@@ -156,7 +156,7 @@ class Graph:
         ][:count]
 
     def wide_code(self, parameters: Array) -> Compiled:
-        """Return the routines compiled for training, with no correction if `parameters` has none."""
+        """Return the routines compiled for training, with a correction if `parameters` has one."""
         written = not parameters[len(self.problem.model.values) :].any()
         if written not in self._wide:
             routines = map(self._uncorrected, self.routines()) if written else self.routines()
@@ -216,15 +216,16 @@ class Graph:
         first, rest = np.eye(size), np.eye(size)
         steps = (first, rest)[: settings.substeps]
         for step, constants in zip(steps, self.constants(settings), strict=False):
-            step[:n] = _secants(
-                lambda points, c=constants: evaluate(self._moves, points, c)[0], size
-            )
+            step[:n] = _secants(partial(self._moved, constants), size)
         whole = np.linalg.matrix_power(rest, settings.substeps - 1) @ first
         return whole[:n, :n], whole[:n, n:]
 
+    def _moved(self, constants: Array, points: Array) -> Array:
+        return evaluate(self.moves, points, constants)[0]
+
     def costs(self, points: Array, settings: Settings) -> tuple[Array, Array]:
         """Return the cost and its gradient at each column [e; a] of `points`."""
-        values, slopes = evaluate(self._costs, points, self.constants(settings)[0])
+        values, slopes = evaluate(self.cost_and_slopes, points, self.constants(settings)[0])
         return values.ravel(), slopes
 
     def linear_quadratic(self, settings: Settings) -> Linear:
