@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dhpctl.config import document, rules
+from dhpctl.config.fields import Misplaced
 from dhpctl.config.origin import SHIPPED, Key, Origin, suggest
-from dhpctl.config.schema import Misplaced, Scenario
+from dhpctl.config.schema import Scenario
 from dhpctl.errors import InputError
 
 

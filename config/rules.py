@@ -4,8 +4,11 @@ import math
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
+from dhpctl.config.learner import Learner
 from dhpctl.config.origin import Key, suggest
-from dhpctl.config.schema import Learner, Observation, Scenario, adapter_of
+from dhpctl.config.plant import adapter_of
+from dhpctl.config.schema import Scenario
+from dhpctl.config.signals import Observation
 
 #: The papers' learners are compiled weight by weight, so their networks are kept to this many.
 MAX_WEIGHTS = 5000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import simpy
 
-from dhpctl.config.schema import Event
+from dhpctl.config.plant import Event
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import Buffered
 from dhpctl.errors import InputError

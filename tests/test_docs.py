@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+import dhpctl.config.schema  # noqa: F401 (it defines the sections)
 from benchmarks.harness import serving
-from dhpctl.config import schema
+from dhpctl.config.fields import Section
 from tests.conftest import command
 
 ROOT = Path(__file__).parent.parent
@@ -37,6 +38,27 @@ def test_the_tutorials_commands_run_without_a_failure(line, tmp_path):
     assert json.loads(result.stdout).get("failures", 0) == 0
 
 
+@pytest.mark.parametrize(
+    ("page", "index"),
+    [
+        ("README.md", 1),
+        ("docs/recordings.md", 0),
+        ("docs/reports.md", 0),
+        ("docs/your-own-plant.md", 1),
+    ],
+)
+def test_a_pages_commands_and_then_its_python_run(page, index, tmp_path):
+    folder = shutil.copytree(EXAMPLES, tmp_path / "own")
+    (folder / "examples").symlink_to(EXAMPLES)
+    for line in blocks(page, "sh")[index].splitlines():
+        result = command(*shlex.split(line, comments=True)[1:], cwd=folder)
+        assert result.returncode == 0, (line, result.stderr)
+    if "your-own" not in page:
+        subprocess.run(
+            [sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=folder, check=True
+        )
+
+
 def test_the_example_rig_centres_the_ball():
     with serving(EXAMPLES / "ball.yaml", "--set=clock=lockstep") as service:
         said = subprocess.check_output(
@@ -53,7 +75,7 @@ def test_the_python_page_runs(tmp_path):
 
 def test_the_reference_names_every_key():
     page = "".join((ROOT / "docs" / name).read_text() for name in PAGES)
-    keys = {key for section in schema.Section.__subclasses__() for key in section.model_fields}
+    keys = {key for section in Section.__subclasses__() for key in section.model_fields}
     assert not {key for key in keys if f"`{key}`" not in page}
 
 

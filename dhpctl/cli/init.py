@@ -9,7 +9,7 @@ import yaml
 from dhpctl.cli.display import tell
 from dhpctl.config.loader import shipped_names
 from dhpctl.config.origin import SHIPPED, suggest
-from dhpctl.config.schema import adapter_of
+from dhpctl.config.plant import adapter_of
 from dhpctl.errors import InputError
 from dhpctl.plant_sim.adapters.draft import draft
 from dhpctl.plant_sim.adapters.loading import open_backend

@@ -61,4 +61,6 @@ def _described(status: dict[str, Any]) -> str:
                 lines.append(f"  {label}: " + ", ".join(f"{k} {v:.8g}" for k, v in values.items()))
     age, fault = status["checkpoint"]["age"], status["checkpoint"]["fault"]
     saved = fault or ("Nothing is being saved." if age is None else f"Saved {age:.1f} s ago.")
-    return "\n".join([*(lines or ["No plant has connected."]), saved])
+    recording = status.get("recording")
+    recorded = [recording["fault"] or f"Recording into {recording['folder']}"] if recording else []
+    return "\n".join([*(lines or ["No plant has connected."]), *recorded, saved])

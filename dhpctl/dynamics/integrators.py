@@ -4,7 +4,7 @@ import casadi as ca
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.config.schema import Integrator
+from dhpctl.config.fields import Integrator
 from dhpctl.dynamics.program import function_of
 
 SUBSTEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)

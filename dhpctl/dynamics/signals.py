@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from dhpctl.arrays import Array, Flags
-from dhpctl.config.schema import Observation, State
+from dhpctl.config.signals import Observation, State
 
 
 class Signals:

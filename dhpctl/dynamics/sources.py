@@ -16,7 +16,8 @@ import numpy as np
 from dhpctl.arrays import Array, Indices
 from dhpctl.config.origin import SHIPPED, Key, suggest
 from dhpctl.config.rules import check_names
-from dhpctl.config.schema import Action, Scenario
+from dhpctl.config.schema import Scenario
+from dhpctl.config.signals import Action
 from dhpctl.dynamics.plants import BUILT_IN
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.symbols import Untraceable

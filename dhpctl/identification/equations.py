@@ -4,7 +4,8 @@ import casadi as ca
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.config.schema import Model, State
+from dhpctl.config.schema import Model
+from dhpctl.config.signals import State
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.program import function_of
 from dhpctl.dynamics.sources import Empirical, Equations

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dhpctl.arrays import Array, Learned
-from dhpctl.config.schema import Learner
+from dhpctl.config.learner import Learner
 from dhpctl.dynamics.problem import Problem
 from dhpctl.learning.policy import Policy, bridge
 from dhpctl.learning.report import Training

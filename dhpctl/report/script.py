@@ -3,7 +3,7 @@
 import numpy as np
 
 from dhpctl.arrays import Array
-from dhpctl.config.schema import Event
+from dhpctl.config.plant import Event
 from dhpctl.dynamics.plants import BUILT_IN
 from dhpctl.report.runs import Run
 

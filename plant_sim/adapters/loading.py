@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dhpctl.config.schema import adapter_of
+from dhpctl.config.plant import adapter_of
 from dhpctl.errors import InputError
 from dhpctl.plant_sim.adapters.backend import Backend
 
