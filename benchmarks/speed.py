@@ -20,7 +20,7 @@ import dhpctl
 from benchmarks.harness import GYM_PENDULUM, PLANTS
 from benchmarks.optimum import Task
 from benchmarks.peers import batch_case
-from benchmarks.peers.nmpc import Nmpc
+from benchmarks.peers.nmpc import CONVERGED, FATROP, Nmpc
 from benchmarks.peers.pendulum_return import mean_return
 from benchmarks.quality import STARTS_SEED
 from benchmarks.third_party import Pendulum
@@ -166,7 +166,7 @@ def steps(peers: str) -> None:
 def nmpc(_: str) -> None:
     """`Controller.act` beside NMPC, on the states of each one's own closed loop."""
     task = Task(Problem.of(dhpctl.load_scenario(CARTPOLE)))
-    starts, peer = task.starts(20, STARTS_SEED), Nmpc(task)
+    starts = task.starts(20, STARTS_SEED)
     starts[:4, [0, 2]] = list(product((-1.5, 1.5), (-0.5, 0.5)))
 
     def paths(controller: dhpctl.Controller | Nmpc) -> list:
@@ -176,13 +176,19 @@ def nmpc(_: str) -> None:
         return sum(path.cost for path in paths(controller))
 
     (ours := dhpctl.Controller(task.problem)).train()
-    own, theirs = paths(ours), paths(peer)
-    rows = [list(np.hstack([path.states for path in each[4:6]]).T.copy()) for each in (own, theirs)]
-    with _on_cores(1):
-        rounds = [(_each(ours.act, 20 * rows[0]), _each(peer.act, rows[1])) for _ in range(ROUNDS)]
-    _compare("µs to act", "FATROP NMPC", rounds)
-    more = 100 * (cost(ours) / sum(path.cost for path in theirs) - 1)
-    print(f"  closed-loop cost from {len(starts)} starts: {more:+.2f}% against NMPC's")
+    own = paths(ours)
+    for name, options in (("converged", CONVERGED), ("one iteration a period", FATROP)):
+        theirs = paths(peer := Nmpc(task, fatrop=options))
+        rows = [
+            list(np.hstack([path.states for path in each[4:6]]).T.copy()) for each in (own, theirs)
+        ]
+        with _on_cores(1):
+            rounds = [
+                (_each(ours.act, 100 * rows[0]), _each(peer.act, rows[1])) for _ in range(ROUNDS)
+            ]
+        _compare("µs to act", f"FATROP NMPC, {name}", rounds)
+        more = 100 * (cost(ours) / sum(path.cost for path in theirs) - 1)
+        print(f"  closed-loop cost from {len(starts)} starts: {more:+.2f}% against NMPC's")
     best = sum(map(task.optimum, starts, zip(own, theirs, strict=True)))
     problems = (Problem.of(dhpctl.load_scenario(CARTPOLE, {"seed": seed})) for seed in SEEDS)
     seconds = [_first_training(each, lambda c: cost(c) <= 1.02 * best, 50) for each in problems]

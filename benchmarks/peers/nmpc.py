@@ -15,6 +15,7 @@ from dhpctl.dynamics.program import record, replay
 HORIZON = 50
 #: One iteration a period: the real-time iteration. Converging takes longer and saves no cost.
 FATROP = {"max_iter": 1, "tol": 1e-2, "mu_init": 1e-6, "linsol_it_ref": False}
+CONVERGED = FATROP | {"max_iter": 50, "tol": 1e-3}
 GCC = ("-O1", "-march=native", "-ffast-math")
 
 

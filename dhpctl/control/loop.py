@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -110,9 +111,16 @@ class Loop:
         """Return `step` with no learning, and then the action, as one call if it is that simple."""
         receive, act, acting, follows = self._receive, self._act, self._acting, self._follows
         issued, action = self.issued, self.issued.latest.copy
+        memory: Any = self._measured.data
 
         def acted(observation: Numbers) -> Array:
-            receive(observation)
+            if type(observation) is list:
+                receive(observation)
+            else:
+                try:  # the usual case, with one call fewer
+                    memory[:] = observation
+                except (TypeError, ValueError, NotImplementedError):
+                    receive(observation)
             if not act(acting, False):
                 raise not_finite(observation)
             follows[0], issued.fresh = AFTER_GAP, False

@@ -17,6 +17,8 @@ from dhpctl.native.pinning import pin
 MOMENTUM = 0.9
 MEMORY = 0.99
 WARM_UP = 5
+#: One gradient alone gives poor eigenbases.
+FIRST_RENEWAL = 3
 
 
 class Moments(NamedTuple):
@@ -50,13 +52,13 @@ class Optimiser:
             )
         )
         self._step = bind(_step, self._moments, 0, 0.0, True)
-        self.count, self._due = 0, 1
+        self.count, self._due = 0, FIRST_RENEWAL
         #: With `count`, all that the optimiser remembers.
         self.lasting = {"mean": mean, "square": square, "squares": squares, "usual": usual}
 
     def go_on_from(self, count: int) -> None:
         """Count as if this many steps had been taken."""
-        self.count, self._due = count, 1
+        self.count, self._due = count, FIRST_RENEWAL
         while self._due <= count:
             self._due += min(5 + self._due, 50)
 

@@ -43,12 +43,12 @@ def bridge(policy: Policy) -> bool:
     for i in range(len(policy.observation)):
         if not math.isfinite(x[i]):
             return False
-    for age in range(1, len(issued)):
-        pending = row(issued, age)
-        for _ in range(r.substeps * (age > MAX_DELAY - policy.lateness[0])):
-            call(conversions.predict, x, pending, x, constants, x)
-        for j in range(issued.shape[1]):
-            row(issued, age - 1)[j] = pending[j]
+    for age in range(MAX_DELAY + 1 - policy.lateness[0], len(issued)):
+        for _ in range(r.substeps):
+            call(conversions.predict, x, row(issued, age), x, constants, x)
+    earlier, later = row(issued, 0), row(issued, 1)
+    for i in range(issued.size - issued.shape[1]):
+        earlier[i] = later[i]
     return True
 
 

@@ -33,12 +33,12 @@ class Starts:
         box = np.hstack([states * problem.relevant, actions[:, graph.slewed]])
         self._low, self._high = box.astype(np.float32)[:, :, None]
 
-    def fill(self, starts: Tape, rng: np.random.Generator, reach: float = 1.0) -> None:
-        """Fill a tape with states, no further out than `reach` of the way to the edges."""
+    def fill(self, starts: Tape, rng: np.random.Generator) -> None:
+        """Fill a tape with states."""
         place, resting, rest, radius = rng.random((4, *lanes(starts).shape), dtype=np.float32)
         states = self._low + np.clip(1.1 * place - 0.05, 0, 1) * (self._high - self._low)
         states *= np.where(resting < 0.3, rest**2, 1)
-        lanes(starts)[:] = states * np.minimum(3 * radius[:, :1] + 0.05, 1) * reach
+        lanes(starts)[:] = states * np.minimum(3 * radius[:, :1] + 0.05, 1)
 
 
 class Score(NamedTuple):

@@ -132,7 +132,7 @@ class Vgl:
         """Update both networks once, at `pace` times their gains."""
         index, tuning = self.updates % POOL, self._tuning()
         if index == 0:
-            self.starts.fill(self._pool, self._rng, reach=min(0.5 + self.updates / 200, 1))
+            self.starts.fill(self._pool, self._rng)
             self._deal("pool", packs.lanes(self._pool))
         gains, shared = (
             (self._settings.actor_gain, self._settings.critic_gain),

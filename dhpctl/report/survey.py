@@ -29,7 +29,7 @@ class _Given(Starts):
     def __init__(self, bench: Bench, starts: Array) -> None:
         self.problem, self._starts = bench.problem, starts
 
-    def fill(self, starts: Tape, rng: np.random.Generator, reach: float = 1.0) -> None:
+    def fill(self, starts: Tape, rng: np.random.Generator) -> None:
         blocks, states, width = lanes(starts).shape
         padded = np.resize(self._starts, (blocks * width, states))
         lanes(starts)[:] = padded.reshape(blocks, width, states).transpose(0, 2, 1)
