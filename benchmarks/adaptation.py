@@ -29,7 +29,6 @@ VARIANTS = {
     "estimate": {},
     "no estimate": UNNAMED,
     "estimate, noise": NOISE,
-    "no estimate, noise": UNNAMED | NOISE,
 }
 FACTORS = {"adaptive": (4, 6, 10), "frozen": (1.5, 2, 2.5)}
 HIDDEN = {
@@ -170,7 +169,7 @@ def _in_real_time(variant: dict[str, object], seed: int) -> tuple[int, int]:
 
 def realtime(pool: Executor, seeds: range) -> None:
     """The same change in real time."""
-    for name, variant in list(VARIANTS.items())[:3]:
+    for name, variant in VARIANTS.items():
         rows = pool.map(partial(_in_real_time, variant), seeds)
         _show(f"real time, {name}", ("drops", "deadlines missed of 450"), rows)
 

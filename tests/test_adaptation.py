@@ -152,7 +152,7 @@ def test_what_was_learned_outlasts_a_long_rest(cartpole, noise):
     adapted = run(cartpole, longer_pole(2.5) | noise)[0]
     rested = run(adapted, step | noise | {"plant.events": [], "duration": 2000})[0]
     before, after = (cost(run(each, step | noise)[1]) for each in (adapted, rested))
-    assert after < 1.05 * before
+    assert after < 1.02 * before
 
 
 def test_nonsense_does_no_lasting_harm(cartpole):

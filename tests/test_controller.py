@@ -1,5 +1,7 @@
 """The controller as a Python object."""
 
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -122,3 +124,18 @@ def test_only_step_learns_and_only_if_adapt_is_on(adapt):
     state = [0.1, 0, 0.1, 0]
     assert controller.act(state) == controller.act(state)
     assert (controller.step(state) != controller.step(state)) == adapt
+
+
+def test_act_outlives_every_other_reference_to_its_controller(mass):
+    act, wanted = dhpctl.Controller(mass()).act, dhpctl.Controller(mass()).step([0.1, 0])
+    gc.collect()
+    assert act([0.1, 0]) == wanted
+
+
+@pytest.mark.parametrize(
+    "given",
+    [(1, 0), np.array([1, 0]), np.float32([1, 0]), np.eye(2)[:, 0], np.array([1, 0], ">f8")],
+)
+def test_an_observation_may_be_any_sequence_of_numbers(mass, given):
+    controller = dhpctl.Controller(mass({"actions.push.limits": [-99, 99]}))
+    assert controller.act(given) == controller.act([1.0, 0.0]) != 0

@@ -12,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SHIPPED = ["dhpctl", "service", "plant_sim", "clients", "config"]
+SUFFIXES = ".py", ".yaml", ".typed", ".css", ".html", ".jinja", ".js"
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
@@ -55,7 +56,7 @@ def test_the_wheel_holds_every_module_and_scenario_under_one_name(source, tmp_pa
     wanted = {
         f"dhpctl/{str(path).removeprefix('dhpctl/')}"
         for path in files
-        if path.suffix in (".py", ".yaml", ".typed") and "node_modules" not in path.parts
+        if path.suffix in SUFFIXES and "node" not in path.parts
     }
     assert packed == wanted
 

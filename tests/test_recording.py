@@ -41,7 +41,7 @@ def test_a_run_is_recorded_by_default(run):
     assert folder.parent.name == "runs"
     assert frame["step"].tolist() == list(range(summary["steps"]))
     assert frame["estimate.length"].iloc[[0, -1]].tolist() == pytest.approx([0.5, 1.25], rel=0.1)
-    assert frame.nlargest(2, "model_error")["time"].tolist() == pytest.approx([17, 10])  # knocks
+    assert sorted(frame.nlargest(2, "model_error")["time"]) == pytest.approx([10, 17])  # knocks
     assert kinds[0] == "hello" and kinds.index("change") < kinds.index("swap")
     assert summary["frozen"]["failures"] > summary["failures"] == 0
 

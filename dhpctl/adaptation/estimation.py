@@ -57,6 +57,8 @@ class Estimation:
             rival(kalman),
             measured=np.zeros(len(scenario.measured)) if problem.indirect else policy.observation,
             credible=problem.credible,
+            restless=problem.relevant / problem.states.scale,
+            wraps=problem.states.wraps,
             issued=policy.issued,
             lateness=policy.lateness,
             estimate=policy.observation,
@@ -142,6 +144,7 @@ class Estimation:
             monitor=monitor(
                 rough, 0.3 * PRECISION * float(travel.min()), bool(known and known.window == 1)
             ),
+            rested=np.array([0]),
             state=problem.steady.state.copy(),
             theta=np.zeros(count),
             covariance=np.zeros((n + count, n + count)),

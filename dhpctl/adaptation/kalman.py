@@ -27,6 +27,9 @@ HUMILITY = 1.0
 SLACK = 0.02
 #: After a change, θ is doubted enough to explain innovations this many times larger in variance.
 EASE = 10.0
+#: After this many periods at rest, only offsets are learned. The controller feeds noise back, so
+#: what is left of the motion would teach false gains.
+RESTED = 100
 
 
 class Sparse(NamedTuple):
@@ -59,6 +62,7 @@ class Filter(NamedTuple):
     wander: Array  # each entry's process noise, as a variance for one period
     bound: Array  # of each entry of θ
     monitor: Monitor
+    rested: NDArray[np.int64]  # periods for which the state has moved little more than noise
     state: Array
     theta: Array
     covariance: Array
@@ -89,6 +93,10 @@ def predict(f: Filter, action: Array, size: int) -> None:
         if f.order > 1 or f.substeps > 1:
             middle[i] = (middle[i] + x[i]) / 2
     call(f.motion.routine, middle, row(action, 0), x, constants, row(f.motion.values, 0))
+    if f.rested[0] > RESTED:
+        for k in range(len(f.motion.rows)):
+            if f.motion.columns[k] >= n and not f.wander[f.motion.columns[k]]:
+                f.motion.values[k] = 0
     _transition(f, size)
     F, FP, P = f.transition, f.work[0], f.covariance
     _fill_rows(FP, n, F, 0.0, size)

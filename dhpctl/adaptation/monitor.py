@@ -114,6 +114,15 @@ def deafened(m: Monitor) -> bool:
 
 
 @inline
+def stillness(m: Monitor) -> float:
+    """Return how far, in half-ranges, noise alone may carry a controlled plant."""
+    noise = 0.0
+    for i in range(len(m.channels)):
+        noise = max(noise, m.channels[i, NOISE])
+    return min(5 * noise, 0.2)
+
+
+@inline
 def calm(m: Monitor) -> bool:
     """Return whether no change is even suspected."""
     for i in range(len(m.channels)):

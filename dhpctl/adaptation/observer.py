@@ -10,7 +10,7 @@ from dhpctl.adaptation import kalman, monitor, rival
 from dhpctl.adaptation.anchor import Anchor, rebalance
 from dhpctl.adaptation.kalman import Filter
 from dhpctl.adaptation.rival import Rival
-from dhpctl.arrays import Array, Learned
+from dhpctl.arrays import Array, Flags, Learned
 from dhpctl.learning.policy import MAX_DELAY
 from dhpctl.native.compiler import call
 from dhpctl.native.kernels import entry, inline, kernel
@@ -37,6 +37,8 @@ class Observer(NamedTuple):
     rival: Rival
     measured: Array  # the observations, then the inputs
     credible: Array  # how large they can really be
+    restless: Array  # what turns each state's error into half-ranges; 0 for one that may drift
+    wraps: Flags
     issued: Array  # this and `lateness` are the policy's
     lateness: NDArray[np.int64]
     estimate: Array  # what the policy reads
@@ -123,6 +125,7 @@ def _filter(o: Observer, learn: bool) -> int:
             _publish(o, o.measured)
             sound = False
     _remember(o, applied, sound)
+    f.rested[0] = f.rested[0] + 1 if sound and not changed and size > n and _at_rest(o) else 0
     back = monitor.acknowledge(f.monitor) if changed else 0
     if changed and learn:
         o.awake[0] = 1
@@ -151,6 +154,17 @@ def _watch(o: Observer, size: int) -> tuple[bool, bool]:
     f.monitor.periods[0] += 1
     o.readings[len(o.readings) - 1] = math.sqrt(missed / len(f.observed_scale))
     return plausible, changed
+
+
+@inline
+def _at_rest(o: Observer) -> bool:
+    f, furthest = o.filter, 0.0
+    for i in range(len(f.state)):
+        error = f.state[i] - f.constants[0, o.anchor.at + i]
+        if o.wraps[i]:
+            error -= 2 * math.pi * math.floor(error / (2 * math.pi) + 0.5)
+        furthest = max(furthest, abs(error) * o.restless[i])
+    return furthest < monitor.stillness(f.monitor)
 
 
 @inline

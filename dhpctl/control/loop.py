@@ -110,7 +110,7 @@ class Loop:
     def actor(self) -> Callable[[Numbers], Array] | None:
         """Return `step` with no learning, and then the action, as one call if it is that simple."""
         receive, act, acting, follows = self._receive, self._act, self._acting, self._follows
-        issued, action = self.issued, self.issued.latest.copy
+        action = self.issued.latest.copy
         memory: Any = self._measured.data
 
         def acted(observation: Numbers) -> Array:
@@ -123,7 +123,7 @@ class Loop:
                     receive(observation)
             if not act(acting, False):
                 raise not_finite(observation)
-            follows[0], issued.fresh = AFTER_GAP, False
+            follows[0], self.issued.fresh = AFTER_GAP, False  # `self` keeps the compiled code
             return action()
 
         return None if self._indirect else acted
