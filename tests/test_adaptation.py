@@ -106,6 +106,15 @@ def test_a_reversed_actuator_behind_a_lag_is_learned_in_one_episode():
     assert cost(run(adapted, reversed_, source=ship)[1]) < 1.04 * best
 
 
+def test_a_disturbance_that_drifts_at_rest_is_not_taken_for_a_weak_actuator():
+    mixer, twice = PLANTS / "tuning" / "mixer.yaml", {"plant.episode": 1200, "duration": 2400}
+    adapted = run(trained(mixer, {"seed": 303}), twice | {"seed": 303}, source=mixer)[0]
+    correction = adapted.loop.problem.correction
+    _, _, gains, offsets, *_ = np.split(adapted.loop.parameters[1:], np.cumsum(correction.sizes))
+    assert gains == pytest.approx([0, 0], abs=0.15)
+    assert offsets == pytest.approx([0.9, 0], abs=0.2)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_dry_friction_which_can_look_like_a_dead_actuator_does_no_harm(cartpole, seed):
     rough = CALM | {"plant.parameters.cart_friction": 1.0, "seed": seed}

@@ -27,9 +27,9 @@ HUMILITY = 1.0
 SLACK = 0.02
 #: After a change, θ is doubted enough to explain innovations this many times larger in variance.
 EASE = 10.0
-#: After this many periods at rest, only offsets are learned. The controller feeds noise back, so
-#: what is left of the motion would teach false gains.
-RESTED = 100
+#: After this many periods at rest, only offsets are learned. The controller answers noise and
+#: drifting disturbances, so its small moves would teach false gains.
+RESTED = 50
 
 
 class Sparse(NamedTuple):
@@ -62,7 +62,7 @@ class Filter(NamedTuple):
     wander: Array  # each entry's process noise, as a variance for one period
     bound: Array  # of each entry of θ
     monitor: Monitor
-    rested: NDArray[np.int64]  # periods for which the state has moved little more than noise
+    rested: NDArray[np.int64]  # periods in a row for which the plant has been at rest
     state: Array
     theta: Array
     covariance: Array

@@ -115,11 +115,11 @@ def deafened(m: Monitor) -> bool:
 
 @inline
 def stillness(m: Monitor) -> float:
-    """Return how far, in half-ranges, noise alone may carry a controlled plant."""
+    """Return how near its targets, in half-ranges, a plant counts as at rest. Noise moves it."""
     noise = 0.0
     for i in range(len(m.channels)):
         noise = max(noise, m.channels[i, NOISE])
-    return min(5 * noise, 0.2)
+    return min(max(5 * noise, 0.03), 0.2)
 
 
 @inline

@@ -107,3 +107,13 @@ def ship(x, u, p):
         (0.12 * rudder + 0.3 * turn - 900 * turn**3) / 18,
         (u[0] - rudder) / 2.5,
     ]
+
+
+def mixer(x, u, p):
+    """Hot and cold water run into a tank that drains through an opening."""
+    level, warmth = x
+    inflow = u[0] + u[1]
+    return [
+        (inflow - p["opening"] * np.sqrt(level)) / 400,
+        (u[0] * (70 - warmth) + u[1] * (12 - warmth)) / (400 * level),
+    ]
