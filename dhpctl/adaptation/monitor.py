@@ -123,6 +123,13 @@ def stillness(m: Monitor) -> float:
 
 
 @inline
+def fade(m: Monitor) -> None:
+    """Let FLOOR fade at rest. There are no gains to guard there, and it slows the offsets."""
+    for i in range(len(m.channels)):
+        m.channels[i, FLOOR] *= 0.995
+
+
+@inline
 def calm(m: Monitor) -> bool:
     """Return whether no change is even suspected."""
     for i in range(len(m.channels)):
