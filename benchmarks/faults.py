@@ -53,7 +53,7 @@ def kills(trials: int = 100) -> dict[str, float]:
         try:
             for trial in range(trials):
                 command = [*DHPCTL, "serve", *CARTPOLE, *saving]
-                with Popen(command, stdout=PIPE, stderr=DEVNULL) as service:
+                with Popen(command, stdout=PIPE, stderr=DEVNULL, cwd=folder) as service:
                     try:
                         assert service.stdout.readline().startswith(b"listening")
                         resumed = _first(log, time.monotonic(), "actor")[0]

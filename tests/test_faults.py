@@ -22,6 +22,7 @@ from dhpctl import load_scenario
 from dhpctl.clients import Client
 from dhpctl.dynamics.problem import Problem
 from dhpctl.plant_sim.simulation import Simulation
+from dhpctl.records.reader import Recording
 from tests.conftest import Wire, command
 
 LQR = "--set=learner.method=lqr"
@@ -206,6 +207,32 @@ def test_a_full_disk_stops_saving_but_not_control(mass_file, tmp_path):
             assert (client.step([1, 1]).action, (tmp_path / "saved").read_bytes()) == ([-1], before)
             (tmp_path / "filler").unlink()
             assert tell(service.endpoint, "save")["checkpoint"]["fault"] is None
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)
+
+
+def test_a_full_disk_pauses_the_recording_which_then_says_what_it_lost(mass_file, tmp_path):
+    def step_until(paused):
+        for _ in range(400):
+            assert client.step([1, 1]).action == [-1]
+            if bool(tell(service.endpoint, "status")["recording"]["fault"]) == paused:
+                return
+            time.sleep(0.05)
+        pytest.fail("the recording's state did not change")
+
+    as_root("mount", "-t", "tmpfs", "-o", "size=1m", "none", tmp_path)
+    try:
+        with (
+            serving(mass_file, LQR, "--out", tmp_path) as service,
+            Client("a", 0.1, *NAMES, endpoint=service.endpoint) as client,
+        ):
+            with pytest.raises(OSError, match="No space"):
+                (tmp_path / "filler").write_bytes(bytes(2 << 20))
+            step_until(paused=True)
+            (tmp_path / "filler").unlink()
+            step_until(paused=False)
+        assert [each.kind for each in Recording(tmp_path).events] == ["hello", "lost", "end"]
+        assert "missing" in command("replay", tmp_path).stderr
     finally:
         subprocess.run(["umount", tmp_path], check=True)
 

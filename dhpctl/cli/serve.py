@@ -18,6 +18,7 @@ from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
+from dhpctl.errors import InputError
 from dhpctl.records.layout import CHECKPOINT
 from dhpctl.service.endpoint import check_allowed
 from dhpctl.service.gate import opened
@@ -84,6 +85,9 @@ def _keep(folder: Path, record: bool, keeper: Keeper) -> tuple[Path | None, Reco
         recorder = Recorder(folder, keeper.snapshot()[1]) if record else None
     except OSError as error:
         tell(f"{folder}: {error.strerror}. Nothing is recorded.")
+        return None, None
+    except InputError as error:
+        tell(f"{error} Nothing is recorded.")
         return None, None
     keeper.paths.append(folder / CHECKPOINT)
     return folder, recorder
