@@ -117,7 +117,7 @@ def plants(folder: Path) -> None:
 
 
 def _data(folder: Path, times: int) -> dict[str, object]:
-    file, out, steps = sized.write(folder, 4, 1), folder / str(times), 20_000 * times
+    file, out, steps = sized.write(folder, 4, 1), folder / str(times), 5000 * times
     noisy = (
         f"--set=duration={0.04 * steps}",
         "--set=plant.episode=2",
@@ -147,7 +147,8 @@ def _data(folder: Path, times: int) -> dict[str, object]:
 
 def data(folder: Path) -> None:
     """Seconds for recordings, logs and sweeps, at a usual size and at ten times that."""
-    _show([_data(folder, times) for times in (1, 10)])
+    for times in (1, 10):
+        _show([_data(folder, times)])
 
 
 def start_up(folder: Path) -> None:

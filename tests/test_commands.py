@@ -35,14 +35,15 @@ def test_the_default_run_holds_the_pole_where_lqr_drops_it():
 
 @pytest.mark.parametrize("name", ["pendulum", "tanks", "maglev", "drone"])
 def test_shipped_plants_run_without_failure_and_no_worse_than_lqr(name):
-    result = result_of("run", name)
+    result = result_of("run", name, "--no-record")
     assert result["failures"] == 0
     assert result["lqr"]["failures"] or result["cost"] <= 1.002 * result["lqr"]["cost"]
 
 
 @pytest.mark.parametrize("period", [0.003125, 0.0125, 0.05])
 def test_trained_on_euler_steps_it_holds_the_fine_plant(period):
-    assert result_of("run", "cartpole-mismatch", f"--set=period={period}")["failures"] == 0
+    result = result_of("run", "cartpole-mismatch", "--no-record", f"--set=period={period}")
+    assert result["failures"] == 0
 
 
 def test_lockstep_runs_with_one_seed_are_identical(mass_file):
