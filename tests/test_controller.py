@@ -1,6 +1,9 @@
 """The controller as a Python object."""
 
 import gc
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -139,3 +142,18 @@ def test_act_outlives_every_other_reference_to_its_controller(mass):
 def test_an_observation_may_be_any_sequence_of_numbers(mass, given):
     controller = dhpctl.Controller(mass({"actions.push.limits": [-99, 99]}))
     assert controller.act(given) == controller.act([1.0, 0.0]) != 0
+
+
+def test_controllers_that_the_garbage_collector_frees_do_not_crash_it(mass_file):
+    script = f"""if True:
+        import gc, dhpctl
+        scenario = dhpctl.load_scenario({str(mass_file)!r}, {{"learner.method": "lqr"}})
+        gc.disable()
+        for _ in range(3):
+            cycle = [dhpctl.Controller(scenario)]
+            cycle.append(cycle)
+            del cycle
+            gc.collect()
+    """
+    spoiling = os.environ | {"MALLOC_PERTURB_": "165"}  # freed memory is overwritten at once
+    assert subprocess.run([sys.executable, "-c", script], env=spoiling, timeout=120).returncode == 0

@@ -7,6 +7,7 @@ take many, and kernels need no recompiling for a new model.
 
 import math
 import struct
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,11 +37,13 @@ class Routine(NamedTuple):
     kinds: str = "pppp"
 
 
-class Compiled(NamedTuple):
-    """The address of each routine, valid for as long as `engine` is kept."""
+class Compiled:
+    """The address of each routine, valid for as long as this object is kept."""
 
-    addresses: list[int]
-    engine: Any
+    def __init__(self, addresses: list[int], engine: Any, context: Any) -> None:
+        self.addresses = addresses
+        # The garbage collector would free these in any order, and an engine needs its context.
+        weakref.finalize(self, lambda: (engine.close(), context.close())).atexit = False
 
 
 def compile_routines(routines: Sequence[Routine], width: int, regroup: bool = False) -> Compiled:
@@ -66,9 +69,8 @@ def compile_routines(routines: Sequence[Routine], width: int, regroup: bool = Fa
         features=binding.get_host_cpu_features().flatten(),
         jit=True,
     )
-    module = binding.parse_assembly(
-        "\n".join([*bodies, *sorted(declarations)]), binding.create_context()
-    )
+    context = binding.create_context()
+    module = binding.parse_assembly("\n".join([*bodies, *sorted(declarations)]), context)
     if regroup:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         options = binding.create_pipeline_tuning_options(speed_level=2)
@@ -77,9 +79,8 @@ def compile_routines(routines: Sequence[Routine], width: int, regroup: bool = Fa
         passes.getModulePassManager().run(module, passes)
     engine = binding.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    return Compiled(
-        [engine.get_function_address(f"routine{i}") for i in range(len(bodies))], engine
-    )
+    addresses = [engine.get_function_address(f"routine{i}") for i in range(len(bodies))]
+    return Compiled(addresses, engine, context)
 
 
 @intrinsic
