@@ -46,11 +46,18 @@ def test_the_rate_limit_goes_on_from_what_was_applied_and_restarts_from_safe(sle
     assert slewed.step([1, 1]) == pytest.approx([-0.3])
 
 
-@pytest.mark.parametrize("observation", [[0], [0, 0, 0], 0.0, [np.nan, 0], [0, np.inf], ["a", 0]])
+@pytest.mark.parametrize(
+    "observation",
+    [
+        *([0], [0.0, 0.0, 0.0], 0.0, None, [np.nan, 0], [0.0, np.inf], ["a", 0], [0.0, 10**400]),
+        *(np.zeros(3), np.zeros((2, 2)), np.array(0.0), np.array([0, np.nan])),
+    ],
+)
 def test_a_bad_observation_is_refused_and_changes_nothing(slewed, observation):
     slewed.reset()
-    with pytest.raises(dhpctl.InputError, match="observation"):
-        slewed.step(observation)
+    for call in (slewed.step, slewed.act):
+        with pytest.raises(dhpctl.InputError, match="observation"):
+            call(observation)
     assert slewed.step([1, 1]) == pytest.approx([-0.3])
 
 
@@ -137,7 +144,11 @@ def test_act_outlives_every_other_reference_to_its_controller(mass):
 
 @pytest.mark.parametrize(
     "given",
-    [(1, 0), np.array([1, 0]), np.float32([1, 0]), np.eye(2)[:, 0], np.array([1, 0], ">f8")],
+    [
+        *((1, 0), [1.0, 0], list(np.eye(2)[0]), np.array([1, 0]), np.float32([1, 0])),
+        *(np.eye(2)[0], np.eye(2)[:, 0], np.eye(2)[1, ::-1], np.array([1, 0], ">f8")),
+        np.frombuffer(b" " + np.eye(2)[0].tobytes(), offset=1),
+    ],
 )
 def test_an_observation_may_be_any_sequence_of_numbers(mass, given):
     controller = dhpctl.Controller(mass({"actions.push.limits": [-99, 99]}))

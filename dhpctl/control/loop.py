@@ -1,9 +1,7 @@
 """One plant's control loop on a model: what happens each period, and all that it has learned."""
 
-import struct
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -12,6 +10,7 @@ from dhpctl.adaptation.adapter import Adapter
 from dhpctl.adaptation.agenda import Agenda
 from dhpctl.adaptation.observer import AFTER_GAP, NEW_EPISODE, REFUSED, observe
 from dhpctl.adaptation.pilot import LINEAR, Pilot
+from dhpctl.adaptation.reflex import Reflex, react
 from dhpctl.arrays import Array, Learned, Numbers
 from dhpctl.config.schema import Scenario
 from dhpctl.control.engine import Engine
@@ -24,6 +23,7 @@ from dhpctl.learning.network import layout
 from dhpctl.learning.plan import local_design
 from dhpctl.learning.report import Training
 from dhpctl.learning.training import Actor
+from dhpctl.native.inbox import Anything, Inbox, take
 from dhpctl.native.kernels import bind
 from dhpctl.native.pinning import pin
 
@@ -32,20 +32,16 @@ Progress = Callable[[int, int], None]
 
 def receiver(scenario: Scenario, measured: Array) -> Callable[[Numbers], None]:
     """Return what copies an observation into `measured`, or raises `InputError`."""
-    count, memory = len(measured), measured.data
-    pack = struct.Struct(f"{count}d").pack_into
+    inbox = pin(Inbox(measured))
+    taken = bind(take, inbox, Anything())
 
     def receive(observation: Numbers) -> None:
-        try:
-            if type(observation) is list:  # NumPy is slow to look one over
-                return pack(memory, 0, *observation)
-            memory[:] = observation  # type: ignore[call-overload]  # only if it is just as `measured`
-            return None
-        except (TypeError, ValueError, NotImplementedError, struct.error):
-            with suppress(TypeError, ValueError):
-                if len(observation) == count:
-                    measured[:] = observation
-                    return None
+        if taken(inbox, observation):
+            return
+        with suppress(TypeError, ValueError, OverflowError):
+            if len(observation) == len(measured):
+                measured[:] = observation
+                return
         raise InputError(f"an observation is a number for each of: {', '.join(scenario.measured)}.")
 
     return receive
@@ -72,7 +68,7 @@ class Loop:
         self.trainable, self.corrects = problem.learner.trains, engine.method == "vgl"
         self.training: Training | None = None
         self.agenda = Agenda(background=problem.scenario.clock == "realtime")
-        self.readings = np.array([*self._estimates(problem.values), np.nan])
+        self.readings = np.full(len(problem.estimated) + 1, np.nan)
         if self.corrects:
             actor = vgl.linear_actor(graph, engine.local.gain)
         else:
@@ -90,7 +86,8 @@ class Loop:
         self._act = self.classic.step if self.classic else bind(policy.act, self._acting, True)
         self.adapter: Adapter | None = None
         if engine.estimation:
-            self.observer = observer = engine.estimation.observer(acting, self.readings)
+            self.observer = observer = engine.estimation.observer(acting)
+            self.readings = observer.readings
             self._observing, self._measured = pin(observer), observer.measured
             self._observe, self._follows = (
                 bind(observe, self._observing, True),
@@ -100,6 +97,7 @@ class Loop:
             self._learned |= observer.lasting()
             if problem.indirect:
                 self._aim()
+        self.readings[:-1] = self._estimates(problem.values)
         self._receive = receiver(problem.scenario, self._measured)
 
     @property
@@ -109,24 +107,22 @@ class Loop:
 
     def actor(self) -> Callable[[Numbers], Array] | None:
         """Return `step` with no learning, and then the action, as one call if it is that simple."""
-        receive, act, acting, follows = self._receive, self._act, self._acting, self._follows
-        action = self.issued.latest.copy
-        memory: Any = self._measured.data
+        if self._indirect or self.classic:
+            return None
+        reflex = pin(Reflex(Inbox(self._measured), self.pilot.policy, np.asarray(self._follows)))
+        reacted, issued, action = (
+            bind(react, reflex, Anything()),
+            self.issued,
+            self.issued.latest.copy,
+        )
 
         def acted(observation: Numbers) -> Array:
-            if type(observation) is list:
-                receive(observation)
-            else:
-                try:  # the usual case, with one call fewer
-                    memory[:] = observation
-                except (TypeError, ValueError, NotImplementedError):
-                    receive(observation)
-            if not act(acting, False):
-                raise not_finite(observation)
-            follows[0], self.issued.fresh = AFTER_GAP, False  # `self` keeps the compiled code
+            if not reacted(reflex, observation):
+                self.step(observation, None, None, False)
+            issued.fresh = False
             return action()
 
-        return None if self._indirect else acted
+        return acted
 
     def step(
         self,
@@ -207,11 +203,10 @@ class Loop:
         problem = self.problem
         if not (self.adapter and problem.correction):
             return {}
-        named = dict.fromkeys(problem.scenario.model.estimate)
         counts = ("changes", "retrainings", "rollbacks")
         return {
             "corrected": bool(self._learned["awake"][0]),
-            "estimates": dict(zip(named, self.readings[:-1].tolist(), strict=True)),
+            "estimates": dict(zip(problem.estimated, self.readings[:-1].tolist(), strict=True)),
             "delay": problem.scenario.delay + int(self._learned["lateness"][0]),
             **{name: int(getattr(self.adapter.schedule, name)) for name in counts},
         }
@@ -256,7 +251,7 @@ class Loop:
         self.adapter.recall(learned, self.nominal) if self.adapter else self._aim()
 
     def _estimates(self, parameters: Array) -> list[float]:
-        if not self.problem.scenario.model.estimate:
+        if not self.problem.estimated:
             return []
         return list(ca.DM(self.problem.estimates(ca.SX(parameters))).elements())
 

@@ -157,13 +157,16 @@ class Problem:
         pairs = zip(self.observed.names, target.tolist(), self.weight, strict=True)
         return {name: value for name, value, weight in pairs if weight}
 
+    @property
+    def estimated(self) -> list[str]:
+        """The parameters that are named in `estimate`, each once."""
+        return list(dict.fromkeys(self.scenario.model.estimate))
+
     def estimates(self, p: ca.SX) -> ca.SX:
         """Return the parameters that are named in `estimate`, as `p` has corrected them."""
         own = (self.correction.parameters(p) if self.correction else p).elements()
         values = dict(zip(self.model.parameters, own, strict=False))
-        return ca.vertcat(
-            ca.SX(0, 1), *map(values.get, dict.fromkeys(self.scenario.model.estimate))
-        )
+        return ca.vertcat(ca.SX(0, 1), *map(values.get, self.estimated))
 
     @cached_property
     def credible(self) -> Array:
