@@ -115,6 +115,31 @@ def test_a_disturbance_that_drifts_at_rest_is_not_taken_for_a_weak_actuator():
     assert offsets == pytest.approx([0.9, 0], abs=0.2)
 
 
+def test_an_offset_far_beyond_its_prior_is_not_taken_for_wrong_gains():
+    airship, twice = PLANTS / "tuning" / "airship.yaml", {"plant.episode": 60, "duration": 120}
+    adapted = run(trained(airship, {}), twice, source=airship)[0]
+    heavy = {"plant.events": [], "plant.parameters.lift": 880, "plant.start": {"height": 14}}
+    informed = trained(airship, {"model.parameters.lift": 880})
+    costs = [cost(run(each, heavy, source=airship)[1]) for each in (adapted, informed)]
+    assert costs[0] < 1.03 * costs[1]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_disturbance_that_drifts_is_not_taken_for_a_delay(cartpole, seed):
+    drift = {"plant.events": [{"time": 5, "disturbance": {"force": 4}, "over": 5}], "seed": seed}
+    adapted, episodes = run(cartpole, CALM | drift)
+    assert not failures(episodes)
+    assert adapted.adaptation["delay"] == 0
+
+
+def test_a_long_delay_that_was_found_is_dropped_once_it_has_gone():
+    ship = PLANTS / "tuning" / "ship.yaml"
+    misled = trained(ship, {})
+    misled.loop.pilot.policy.lateness[0] = 17
+    pushed = {"plant.events": [{"time": 0, "disturbance": {"helm": 0.05}}]}
+    assert run(misled, pushed, source=ship)[0].adaptation["delay"] == 0
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_dry_friction_which_can_look_like_a_dead_actuator_does_no_harm(cartpole, seed):
     rough = CALM | {"plant.parameters.cart_friction": 1.0, "seed": seed}

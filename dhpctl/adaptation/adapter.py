@@ -12,6 +12,7 @@ import numpy as np
 from dhpctl.adaptation.agenda import DESIGN, LOOK, TRAINING, Agenda
 from dhpctl.adaptation.estimation import Estimation
 from dhpctl.adaptation.jobs import Job, check_wanted
+from dhpctl.adaptation.kalman import RESTED
 from dhpctl.adaptation.lateness import better_lateness, recent_lines, spare
 from dhpctl.adaptation.observer import AFTER_GAP, CHANGED, KEPT, MOVED, Observer
 from dhpctl.adaptation.pilot import Aim, Pilot
@@ -247,6 +248,8 @@ class Adapter:
         schedule, observer = self.schedule, self._observer
         schedule.look_gap *= 1.5
         schedule.look_due = self._now + schedule.look_gap if schedule.look_gap < KEPT else np.inf
+        if observer.filter.rested[0] > RESTED:  # answers to a drift can look just like late ones
+            return
         since, lateness = int(self._now - schedule.changed_at), int(observer.lateness[0])
         arguments = recent_lines(observer), since, lateness, observer.parameters.copy()
         work = partial(better_lateness, self._estimation, spare(self._pilot.policy), *arguments)

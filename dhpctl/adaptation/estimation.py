@@ -33,7 +33,6 @@ class Estimation:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.problem = problem = graph.problem
-        self.readings = len(set(problem.scenario.model.estimate)) + 1
         self._points = sample_points(problem.scenario, POINTS)
         scale = np.hstack([problem.states.scale, problem.action_scale])
         by_signal, by_parameter = np.hsplit(self._typical_slopes(), [len(scale)])
@@ -45,7 +44,7 @@ class Estimation:
         self.anchoring = Anchoring(graph, self._rate_size)
         self._compile()
 
-    def observer(self, policy: Policy, readings: Array) -> Observer:
+    def observer(self, policy: Policy) -> Observer:
         """Return an observer that feeds `policy`, and believes the model as written."""
         problem, scenario, kalman = self.problem, self.problem.scenario, self._filter(policy)
         if known := problem.model.empirical:
@@ -65,7 +64,7 @@ class Estimation:
             hidden=bool((kalman.source < 0).any()),
             anchored=problem.learned or bool(scenario.inputs),
             named=self._code.addresses[2],
-            readings=readings,
+            readings=np.full(len(problem.estimated) + 1, np.nan),
             parameters=problem.values.copy(),
             prior=self._prior,
             designed=problem.values.copy(),
@@ -140,11 +139,12 @@ class Estimation:
             source=source,
             echo=problem.echo,
             wander=np.hstack([(PRECISION * travel) ** 2, self._wander()]),
-            bound=np.where(np.arange(count) < len(set(model.estimate)), 2.5, 200.0),
+            bound=np.where(np.arange(count) < len(problem.estimated), 2.5, 200.0),
             monitor=monitor(
                 rough, 0.3 * PRECISION * float(travel.min()), bool(known and known.window == 1)
             ),
             rested=np.array([0]),
+            drift=np.zeros(count),
             state=problem.steady.state.copy(),
             theta=np.zeros(count),
             covariance=np.zeros((n + count, n + count)),

@@ -30,6 +30,9 @@ EASE = 10.0
 #: After this many periods at rest, only offsets are learned. The controller answers noise and
 #: drifting disturbances, so its small moves would teach false gains.
 RESTED = 50
+#: An offset's drift is its mean change over about this many periods at rest. It is taken to wander
+#: this many times as fast, so a ramp is followed to within a quarter of the noise.
+TREND, CHASE = 20, 4.0
 
 
 class Sparse(NamedTuple):
@@ -63,6 +66,7 @@ class Filter(NamedTuple):
     bound: Array  # of each entry of θ
     monitor: Monitor
     rested: NDArray[np.int64]  # periods in a row for which the plant has been at rest
+    drift: Array  # of each entry of θ, in this rest
     state: Array
     theta: Array
     covariance: Array
@@ -125,7 +129,7 @@ def predict(f: Filter, action: Array, size: int) -> None:
         added[i] = f.wander[i] + own + slack * slack + HUMILITY * max(unsure, 0)
         _shake(f, i, added)
     for j in range(n, size):
-        row(P, j)[j] += f.wander[j] * (1 - row(P, j)[j])
+        row(P, j)[j] += f.wander[j] * max(1 - row(P, j)[j], 0) + (CHASE * f.drift[j - n]) ** 2
 
 
 @inline
@@ -212,7 +216,18 @@ def update(f: Filter, size: int) -> None:
         if j < n:
             f.state[j] += change[j] * f.scale[j]
         elif math.isfinite(change[j]):
+            if f.rested[0] > RESTED and f.wander[j]:
+                f.drift[j - n] += (change[j] - f.drift[j - n]) / TREND
             f.theta[j - n] = min(max(f.theta[j - n] + change[j], -f.bound[j - n]), f.bound[j - n])
+
+
+@inline
+def note_rest(f: Filter, resting: bool) -> None:
+    """Count a period at rest, or end the rest."""
+    if not resting and f.rested[0]:
+        for j in range(len(f.drift)):
+            f.drift[j] = 0
+    f.rested[0] = f.rested[0] + 1 if resting else 0
 
 
 @kernel
@@ -237,6 +252,7 @@ def doubt_theta(f: Filter) -> None:
     """Move θ's covariance towards its prior, far enough to explain the innovations with ease.
 
     A slight misfit thus leaves most of what was learned in place, and a gross one leaves none.
+    An offset's prior has heavy tails: one that is already large may move as far again.
     """
     n, D, share = len(f.state), f.motion, 0.0
     for i in range(n):
@@ -247,5 +263,6 @@ def doubt_theta(f: Filter) -> None:
         missed = 1.0 if f.source[i] < 0 else innovation(f, f.source[i])
         share = max(share, min(EASE * missed * missed / reach, 1))
     for i in range(n, len(f.covariance)):
+        prior = 1 + (f.theta[i - n] ** 2 if f.wander[i] else 0)
         for j in range(n, len(f.covariance)):
-            row(f.covariance, i)[j] += share * ((i == j) - row(f.covariance, i)[j])
+            row(f.covariance, i)[j] += share * ((i == j) * prior - row(f.covariance, i)[j])

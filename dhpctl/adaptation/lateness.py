@@ -40,40 +40,49 @@ def better_lateness(
     """Return the lateness under which the model as written explains the last `since` lines.
 
     It must leave little but noise, and beat the present `lateness`: as written, with any constant
-    error excused, and with the corrected parameters `theta`. A wrong delay is worse than none.
+    or drifting error excused, and with the corrected parameters `theta`. A wrong delay is worse
+    than none, so a shorter one has the same excuse.
     """
-    longest = min(MAX_DELAY - lateness, (len(lines) - SKIPPED - LEAST) // 2)
-    if longest < 0:
+    room = (len(lines) - SKIPPED - LEAST) // 2
+    if room < 0:
         return None
-    shifts = range(-min(lateness, longest), longest + 1)
+    shifts = range(-min(lateness, room), min(MAX_DELAY - lateness, room) + 1)
     end = len(lines) + shifts[0]
-    first = max(longest, min(len(lines) - min(since, MOST), end - LEAST) - SKIPPED)
+    first = max(shifts[-1], min(len(lines) - min(since, MOST), end - LEAST) - SKIPPED)
     trial = _Trial(estimation, policy, lines, range(first, end))
     written = cache(partial(trial.innovations, parameters=estimation.problem.values))
-    present = written(0).var(axis=0), np.mean(trial.innovations(0, theta) ** 2, axis=0)
+    present = np.mean(np.square([_detrended(written(0)), trial.innovations(0, theta)]), axis=1)
+
+    def errors_at(shift: int) -> Array:
+        return written(shift) if shift >= 0 else _detrended(written(shift))
 
     def ratios_at(shift: int) -> Array:
-        size = np.mean(written(shift) ** 2, axis=0) + trial.floor
-        return np.asarray(size / (np.minimum(*present) + trial.floor))
+        size = np.mean(errors_at(shift) ** 2, axis=0) + trial.floor
+        return np.asarray(size / (present.min(axis=0) + trial.floor))
 
     def misfit(shift: int) -> float:
         return float(np.log(ratios_at(shift)).sum())
 
-    best = min((each for each in shifts if abs(each) in COARSE), key=misfit)
+    best = min((each for each in shifts if abs(each) in (*COARSE, lateness)), key=misfit)
     while (better := min({best - 1, best, best + 1} & set(shifts), key=misfit)) != best:
         best = better
     ratios = ratios_at(best)
-    errors = written(best)[:, np.argmin(ratios)]
+    errors = errors_at(best)[:, np.argmin(ratios)]
     white = errors[1:] @ errors[:-1] < 0.3 * errors @ errors and len(errors) > 2 * LEAST
-    clear = CLEAR if white else CLEAR**3
+    clear = CLEAR if white or best < 0 else CLEAR**3
     return lateness + best if max(ratios.min(), ratios.prod()) < clear else None
+
+
+def _detrended(errors: Array) -> Array:
+    time = np.linspace(-1, 1, len(errors))
+    return np.asarray(errors - errors.mean(axis=0) - np.outer(time, time @ errors) / (time @ time))
 
 
 class _Trial:
     """A filter on a `spare` policy, which learns nothing."""
 
     def __init__(self, estimation: Estimation, policy: Policy, lines: Array, rows: range) -> None:
-        self._observer = estimation.observer(policy, np.zeros(estimation.readings))
+        self._observer = estimation.observer(policy)
         self._lines, self._rows, self._pinned = lines, rows, pin(self._observer)
         self._step = bind(observe, self._pinned, True)
         self.floor = kalman.SLACK * self._observer.filter.wander[: len(policy.observation)].min()

@@ -125,7 +125,7 @@ def _filter(o: Observer, learn: bool) -> int:
             _publish(o, o.measured)
             sound = False
     _remember(o, applied, sound)
-    f.rested[0] = f.rested[0] + 1 if o.joined[0] > 1 and _at_rest(o) else 0
+    kalman.note_rest(f, o.joined[0] > 1 and _at_rest(o))
     if size > n and f.rested[0] > kalman.RESTED:
         monitor.fade(f.monitor)
     back = monitor.acknowledge(f.monitor) if changed else 0

@@ -117,3 +117,10 @@ def mixer(x, u, p):
         (inflow - p["opening"] * np.sqrt(level)) / 400,
         (u[0] * (70 - warmth) + u[1] * (12 - warmth)) / (400 * level),
     ]
+
+
+def airship(x, u, p):
+    """An airship that is a little heavy, held up by a slow fan against quadratic drag."""
+    _, climb, thrust = x
+    force = thrust + p["lift"] - 1000 - 25 * climb * np.abs(climb) - 8 * climb
+    return [climb, force / 160, (u[0] - thrust) / 1.5]
