@@ -33,6 +33,8 @@ RESTED = 50
 #: An offset's drift is its mean change over about this many periods at rest. It is taken to wander
 #: this many times as fast, so a ramp is followed to within a quarter of the noise.
 TREND, CHASE = 20, 4.0
+#: An observation hardly bears on an entry if their correlation's square is under this.
+FAINT = 1e-8
 
 
 class Sparse(NamedTuple):
@@ -173,14 +175,20 @@ def measure(f: Filter, observation: Array) -> None:
 
 
 @kernel
-def spread(f: Filter, i: int, size: int) -> float:
-    """Return the variance of innovation `i`, and leave P Hᵀ for it in `vectors[1]`."""
-    H, pulled = f.sensing, row(f.vectors, 1)
+def spread(f: Filter, i: int, size: int, lopsided: bool) -> float:
+    """Return the variance of innovation `i`, and leave P Hᵀ for it in `vectors[1]`.
+
+    While P is `lopsided`, the covariance is its symmetric part.
+    """
+    H, P, pulled = f.sensing, f.covariance, row(f.vectors, 1)
     for j in range(size):
         pulled[j] = 0
     for k in range(len(H.rows)):
         if H.rows[k] == i and H.columns[k] < size:
-            add_row(f.vectors, 1, H.values[k], f.covariance, H.columns[k], size)
+            column, factor = H.columns[k], H.values[k] / (1 + lopsided)
+            add_row(f.vectors, 1, factor, P, column, size)
+            for j in range(size * lopsided):
+                pulled[j] += factor * row(P, j)[column]
     return max(_sensed(f, i, 1, size), 0.0) + monitor.sensor_variance(f.monitor, i)
 
 
@@ -202,16 +210,18 @@ def innovation(f: Filter, i: int) -> float:
 @kernel
 def update(f: Filter, size: int) -> None:
     """Correct the first `size` entries of the estimate, by one observation at a time."""
-    n, pulled, change = len(f.state), row(f.vectors, 1), row(f.vectors, 2)
+    n, P, change = len(f.state), f.covariance, row(f.vectors, 2)
     for j in range(size):
         change[j] = 0
     for i in range(len(f.observed_scale)):
-        weight = 1 / spread(f, i, size)
+        weight = 1 / spread(f, i, size, size > n)
         add_row(
             f.vectors, 2, (innovation(f, i) - _sensed(f, i, 2, size)) * weight, f.vectors, 1, size
         )
-        for j in range(size):
-            add_row(f.covariance, j, -pulled[j] * weight, f.vectors, 1, size)
+        _narrow(f, weight, size)
+    for i in range(size if size > n else 0):
+        for j in range(i):
+            row(P, i)[j] = row(P, j)[i] = (row(P, i)[j] + row(P, j)[i]) / 2
     for j in range(size):
         if j < n:
             f.state[j] += change[j] * f.scale[j]
@@ -219,6 +229,22 @@ def update(f: Filter, size: int) -> None:
             if f.rested[0] > RESTED and f.wander[j]:
                 f.drift[j - n] += (change[j] - f.drift[j - n]) / TREND
             f.theta[j - n] = min(max(f.theta[j - n] + change[j], -f.bound[j - n]), f.bound[j - n])
+
+
+@inline
+def _narrow(f: Filter, weight: float, size: int) -> None:
+    """Take `weight` p pᵀ from P's symmetric part, where p is `vectors[1]`.
+
+    What the observation hardly bears on keeps its uncertainty, as in Schmidt's filter. In a large
+    plant that is nearly everything, so few rows are written.
+    """
+    P, pulled, across = f.covariance, row(f.vectors, 1), row(f.vectors, 0)
+    faint = FAINT / weight if size > len(f.state) else -1.0
+    for j in range(size):
+        across[j] = pulled[j] * (1 if pulled[j] * pulled[j] >= faint * row(P, j)[j] else 2)
+    for j in range(size):
+        if pulled[j] and across[j] == pulled[j]:
+            add_row(P, j, -pulled[j] * weight, f.vectors, 0, size)
 
 
 @inline

@@ -147,7 +147,7 @@ def _watch(o: Observer, size: int) -> tuple[bool, bool]:
     """Return whether this period's innovations are plausible, and whether they confirm a change."""
     f, plausible, changed, missed = o.filter, True, False, 0.0
     for i in range(len(f.observed_scale)):
-        innovation, expected = kalman.innovation(f, i), kalman.spread(f, i, size)
+        innovation, expected = kalman.innovation(f, i), kalman.spread(f, i, size, False)
         missed += innovation * innovation
         plausible &= innovation * innovation < min(monitor.SURPRISE**2 * expected, 1)
         if math.isfinite(innovation + expected):
