@@ -29,6 +29,7 @@ VARIANTS = {
     "estimate": {},
     "no estimate": UNNAMED,
     "estimate, noise": NOISE,
+    "no estimate, noise": UNNAMED | NOISE,
 }
 FACTORS = {"adaptive": (4, 6, 10), "frozen": (1.5, 2, 2.5)}
 HIDDEN = {
