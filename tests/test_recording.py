@@ -167,6 +167,13 @@ def test_no_record_leaves_nothing(mass_file, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_where_no_folder_can_be_made_the_run_goes_on_and_says_so(mass_file, tmp_path):
+    (tmp_path / "runs").write_text("mine")
+    result = command("run", mass_file, "--set=learner.method=lqr", "--set=duration=1", cwd=tmp_path)
+    assert (result.returncode, "Nothing is recorded" in result.stderr) == (0, True)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["mine"]
+
+
 def test_a_folder_with_no_recording_is_named(tmp_path):
     result = command("replay", tmp_path)
     assert result.returncode == 2

@@ -11,19 +11,16 @@ from typing import NamedTuple
 
 from dhpctl.adaptation.priority import favour_replies
 from dhpctl.adaptation.worker import WORKER
-from dhpctl.cli import files, lifeline
+from dhpctl.cli import files, folder, lifeline
 from dhpctl.cli.display import print_json, progress, tell
 from dhpctl.cli.train import COMPILING, report, train_with_progress
 from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
-from dhpctl.errors import InputError
-from dhpctl.records.layout import CHECKPOINT
 from dhpctl.service.endpoint import check_allowed
 from dhpctl.service.gate import opened
 from dhpctl.service.keeper import Keeper, sole_keeper
-from dhpctl.service.recorder import Recorder
 from dhpctl.service.server import Server
 
 
@@ -46,7 +43,7 @@ def serve(scenario: Scenario, options: Options) -> None:
     problem = Problem.of(scenario.model_copy(update={"clock": scenario.clock or "realtime"}))
     if checkpoint:
         files.check_writable(checkpoint)
-    out = files.run_folder(out, scenario.name, record)
+    out = folder.choose(out, scenario.name, record)
     with sole_keeper(checkpoint):
         keeper = Keeper(
             *_prepare(problem, checkpoint), [checkpoint] if checkpoint else [], save_every
@@ -55,7 +52,7 @@ def serve(scenario: Scenario, options: Options) -> None:
             favour_replies(scenario.period)
         with ExitStack() as stack:
             gate = stack.enter_context(opened(endpoint, keys, scenario))
-            out, recorder = _keep(out, record, keeper) if out else (None, None)
+            out, recorder = folder.begin(out, record, keeper) if out else (None, None)
             server = Server(gate, keeper, recorder)
             lifeline.on_signals(server.stop)
             log = _start_logging(server, logging.WARNING if child else logging.INFO)
@@ -76,21 +73,6 @@ def serve(scenario: Scenario, options: Options) -> None:
         WORKER.stop()
         logging.getLogger("dhpctl").removeHandler(log)
         keeper.write(keeper.snapshot())
-
-
-def _keep(folder: Path, record: bool, keeper: Keeper) -> tuple[Path | None, Recorder | None]:
-    """Begin a run's folder. A full disk is no reason to leave a plant without its controller."""
-    try:
-        folder = files.claim_folder(folder, keeper.controller.loop.problem)
-        recorder = Recorder(folder, keeper.snapshot()[1]) if record else None
-    except OSError as error:
-        tell(f"{folder}: {error.strerror}. Nothing is recorded.")
-        return None, None
-    except InputError as error:
-        tell(f"{error} Nothing is recorded.")
-        return None, None
-    keeper.paths.append(folder / CHECKPOINT)
-    return folder, recorder
 
 
 class _Log(QueueHandler):
