@@ -4,7 +4,6 @@ import gc
 import time
 from array import array
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from dhpctl.clients import Client, Refusal
 from dhpctl.clients.metronome import Metronome
 from dhpctl.errors import InputError, RunError
-from dhpctl.plant_sim.simulation import Episode, Simulation
+from dhpctl.plant_sim.simulation import Simulation, outcome
 
 #: In real time, only a period this long leaves room to draw a progress bar.
 SLOW = 0.01
@@ -69,16 +68,6 @@ class Link:
             self.misses += 1
             return None
         return reply.action
-
-
-def outcome(episodes: list[Episode]) -> dict[str, Any]:
-    """Return the totals of a run, and its episodes."""
-    return {
-        "steps": sum(each.steps for each in episodes),
-        "failures": sum(each.failed for each in episodes),
-        "cost": sum(each.cost for each in episodes),
-        "episodes": [asdict(each) for each in episodes],
-    }
 
 
 def run_against(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,16 @@ class Episode:
     cost: float = 0.0
     failed: bool = False
     reward: float | None = None  # as a Gymnasium environment counts it
+
+
+def outcome(episodes: list[Episode]) -> dict[str, Any]:
+    """Return the totals of a run, and its episodes."""
+    return {
+        "steps": sum(each.steps for each in episodes),
+        "failures": sum(each.failed for each in episodes),
+        "cost": sum(each.cost for each in episodes),
+        "episodes": [asdict(each) for each in episodes],
+    }
 
 
 class Simulation:
@@ -88,7 +98,8 @@ class Simulation:
     def _sampling(self, control: Control) -> Generator[simpy.Event, Any, None]:
         process, actuators, shaken = self.process, self.actuators, self._action_noise.any()
         for step in range(self.steps):
-            yield self._clock.timeout(0)  # let whatever else happens now go first
+            if self._clock.peek() == self._clock.now:
+                yield self._clock.timeout(0)  # let whatever else happens now go first
             self._catch_up()
             episode = self.episodes[-1]
             episode.steps += 1

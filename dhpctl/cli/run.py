@@ -8,8 +8,7 @@ from dhpctl.cli.display import print_json, print_summary, tell
 from dhpctl.cli.launcher import launched
 from dhpctl.config.schema import Scenario
 from dhpctl.dynamics.problem import Problem
-from dhpctl.plant_sim.link import outcome
-from dhpctl.plant_sim.simulation import Simulation
+from dhpctl.plant_sim.simulation import Simulation, outcome
 from dhpctl.records import layout
 
 

@@ -12,8 +12,7 @@ from dhpctl.config.schema import Expectations, Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import RunError
-from dhpctl.plant_sim.link import outcome
-from dhpctl.plant_sim.simulation import Simulation
+from dhpctl.plant_sim.simulation import Simulation, outcome
 
 KINDS = ("adaptive", "frozen", "lqr")
 ATTEMPTS = 50

@@ -6,8 +6,7 @@ from typing import Any
 from dhpctl.config.loader import load_scenario
 from dhpctl.dynamics.problem import Problem
 from dhpctl.errors import InputError, RunError
-from dhpctl.plant_sim.link import outcome
-from dhpctl.plant_sim.simulation import Simulation
+from dhpctl.plant_sim.simulation import Simulation, outcome
 from dhpctl.studies.bundle import Bundle
 
 #: Nothing in a row depends on the machine or the clock.
