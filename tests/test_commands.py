@@ -64,6 +64,12 @@ def test_the_summary_sets_the_run_beside_lqr_and_no_run_overwrites_another(mass_
         assert dhpctl.load_scenario(folder / "scenario.yaml").clock == "lockstep"
 
 
+def test_the_comparisons_keep_to_the_learners_horizon():
+    result = result_of("run", "two-step")
+    for each in (result, result["frozen"], result["lqr"]):
+        assert [episode["steps"] for episode in each["episodes"]] == [2] * 10
+
+
 def test_in_real_time_a_stalled_service_is_counted_and_survived(mass_file):
     timed = mass_file, "--set=period=0.01", "--set=duration=4", "--set=learner.method=lqr"
     with serving(*timed) as service:

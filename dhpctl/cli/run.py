@@ -21,8 +21,8 @@ def run(
     as_json: bool,
 ) -> None:
     """Run the scenario, which each child loads from `source`, and print the outcome."""
-    baseline = Problem.of(scenario.as_lqr())
-    simulation = Simulation(baseline)  # finds any fault in the plant before training begins
+    problem = Problem.of(scenario)
+    simulation = Simulation(problem)  # finds any fault in the plant before training begins
     shared = [f"--set={each}" for each in (*settings, f"clock={scenario.clock or 'lockstep'}")]
     serving = [
         "--bind=tcp://127.0.0.1:*",
@@ -40,10 +40,10 @@ def run(
     if controller.process.returncode:
         raise controller.failure()
     result |= {"controller_pid": controller.process.pid, "plant_pid": plant.process.pid}
-    result |= {"training": ready["training"], "lqr": _saturated_lqr(baseline, simulation)}
+    result |= {"training": ready["training"], "lqr": _saturated_lqr(problem, simulation)}
     out = ready["folder"] and Path(ready["folder"])
     if out and record:
-        result["frozen"] = _frozen(out / layout.FOLDER / layout.START, scenario)
+        result["frozen"] = _frozen(out / layout.FOLDER / layout.START, problem)
     if out:
         result["folder"] = str(out)
         (out / layout.SUMMARY).write_text(json.dumps(result, indent=1))
@@ -60,11 +60,11 @@ def _saturated_lqr(problem: Problem, simulation: Simulation) -> dict[str, Any]:
     """Run the same plant, starts and noise under LQR designed on the same model."""
     from dhpctl.control.controller import Controller
 
-    lqr = Controller(problem)
+    lqr = Controller(Problem(problem.scenario.as_lqr(), problem.model, problem.own_cost))
     return outcome(simulation.run(lqr.reply))
 
 
-def _frozen(start: Path, scenario: Scenario) -> dict[str, Any] | None:
+def _frozen(start: Path, problem: Problem) -> dict[str, Any] | None:
     """Run the same again under the controller as it began, if that could act without learning."""
     from dhpctl.control.controller import Controller
 
@@ -72,4 +72,4 @@ def _frozen(start: Path, scenario: Scenario) -> dict[str, Any] | None:
     if not frozen or frozen.exploring:
         return None
     frozen.adapt = False
-    return outcome(Simulation(Problem.of(scenario)).run(frozen.reply))
+    return outcome(Simulation(problem).run(frozen.reply))
