@@ -23,6 +23,12 @@ def dynamics(x, u, p):
 
 def fatal(x, u, p):
     os._exit(3)
+
+def mild(x, u, p):
+    return x[0] ** 2
+
+def harsh(x, u, p):
+    return 9 * x[0] ** 2
 """
 QUICK = "--set=learner.method=lqr", "--set=duration=3", "--set=plant.noise.place=0.01"
 GRID = "--grid=plant.parameters.mass=0.5,2", "--random=actions.push.weight=log:0.01:1"
@@ -79,6 +85,15 @@ def test_a_trial_that_fails_or_kills_its_process_is_a_row(scenario, tmp_path):
         assert list(csv.reader(file))[-1][0] == "'=1+1"
 
 
+def test_cost_functions_are_swept_apart_from_the_costs_that_they_give(scenario, tmp_path):
+    functions = ["plant.py:mild", "plant.py:harsh"]
+    grid, out = f"--grid=cost={','.join(functions)}", tmp_path / "out"
+    result = command("sweep", scenario, *QUICK, grid, "--seeds=2", "--workers=1", "--out", out)
+    assert "4 trials of 2 settings" in result.stdout
+    assert [row["scenario.cost"] for row in table(out)[::2]] == functions
+    assert all(row["cost"] > 0 for row in table(out))
+
+
 def test_axes_take_any_yaml_and_draw_within_their_ranges():
     drawn = axes.settings(["a=[1, 2],[3]"], ["b=int:1:3", "c=-2:-1", "d=log:1e-4:1"], 200, 1)
     assert [drawn[0]["a"], drawn[-1]["a"], len(drawn)] == [["1", "2"], ["3"], 400]
@@ -88,7 +103,14 @@ def test_axes_take_any_yaml_and_draw_within_their_ranges():
 
 
 @pytest.mark.parametrize(
-    ("grids", "randoms"), [(["a"], []), (["seed=1,2"], []), ([], ["a=2:1"]), ([], ["a=log:0:1"])]
+    ("grids", "randoms"),
+    [
+        (["a"], []),
+        (["seed=1,2"], []),
+        ([], ["a=2:1"]),
+        ([], ["a=log:0:1"]),
+        ([], ["a=int:0.2:0.8"]),
+    ],
 )
 def test_bad_axes_are_refused(grids, randoms):
     with pytest.raises(dhpctl.InputError):

@@ -48,6 +48,7 @@ def _range(text: str) -> tuple[str, tuple[str, float, float]]:
         if (
             scale in ("", "log", "int")
             and (0 if scale == "log" else -math.inf) < low < high < math.inf
+            and (scale != "int" or math.ceil(low) <= high)
         ):
             return key.strip(), (scale, low, high)
     raise InputError(

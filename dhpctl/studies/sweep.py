@@ -37,8 +37,11 @@ class Sweep(NamedTuple):
             for count, (key, row) in enumerate(pool(bundle, left) if left else (), start=1):
                 journal.add(key, row)
                 progress(done + count, len(keys))
-            names = list(self.settings[0])
-            columns = {name: results.plain([each[name] for each, _ in pairs]) for name in names}
+            columns = {
+                _column(key): results.plain([each[key] for each, _ in pairs])
+                for key in self.settings[0]
+            }
+            names = list(columns)
             columns["seed"] = [seed for _, seed in pairs]
             columns |= {name: [journal.rows[k][name] for k in keys] for name in (*FIGURES, "error")}
             rows = [
@@ -47,7 +50,7 @@ class Sweep(NamedTuple):
             summary = results.summary(rows, names)
             results.write_tables(folder / "results", rows)
             results.write_tables(folder / "summary", summary)
-            draw(folder / "sweep.png", self._panels(summary))
+            draw(folder / "sweep.png", self._panels(summary, names))
         return rows, summary
 
     def _naming_files(self) -> list[dict[str, Any]]:
@@ -58,8 +61,8 @@ class Sweep(NamedTuple):
         ]
         return [self.fixed | each for each in [{}, *{repr(each): each for each in naming}.values()]]
 
-    def _panels(self, summary: list[Row]) -> list[Panel]:
-        names, panels = list(self.settings[0]), []
+    def _panels(self, summary: list[Row], names: list[str]) -> list[Panel]:
+        panels = []
         for name in names or ["trials"]:
             others = [each for each in names if each != name and each not in self.drawn]
             groups: dict[str, list[Row]] = {}
@@ -77,3 +80,8 @@ class Sweep(NamedTuple):
                 title = "Mean over seeds, with its 95% interval"
                 panels.append(Panel(title, name, figure, series, "x" * wide))
         return panels
+
+
+def _column(key: str) -> str:
+    """Return a setting's column. `cost` is both a key of the scenario and a figure."""
+    return f"scenario.{key}" if key in FIGURES else key
