@@ -134,6 +134,13 @@ def test_stopping_any_process_leaves_none_behind(mass_file, count, victim, numbe
     assert "Traceback" not in errors
 
 
+def test_any_cost_fails_a_ratio_to_a_frozen_controller_that_has_none(mass_file):
+    settings = "learner={method: td, noise: 0.01}", "plant.start.place=0", "duration=1"
+    settings += ("test={seeds: 1, cost_ratio: 2}",)
+    result = command("test", mass_file, *(f"--set={each}" for each in settings))
+    assert (result.returncode, "inf times the frozen" in result.stderr) == (1, True)
+
+
 def test_train_writes_a_checkpoint_but_never_over_something_else(mass_file, tmp_path):
     out = tmp_path / "new" / "mass.npz"
     assert result_of("train", mass_file, QUICK, "--out", out)["works"]

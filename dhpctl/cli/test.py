@@ -87,7 +87,7 @@ def _unmet(expect: Expectations, row: dict[str, Any]) -> Iterator[str]:
     # A failure cuts an episode's cost short, so fewer failures is better whatever the cost.
     dearer = expect.cost_ratio and ours["cost"] > expect.cost_ratio * frozen["cost"]
     if dearer and ours["failures"] >= frozen["failures"]:
-        ratio = ours["cost"] / frozen["cost"]
+        ratio = ours["cost"] / frozen["cost"] if frozen["cost"] else math.inf
         yield f"cost {ratio:.3g} times the frozen, and at most {expect.cost_ratio:g} expected"
 
 
