@@ -153,6 +153,16 @@ class Scenario(Section):
         return units | {name: each.unit for name, each in self.actions.items() if each.unit}
 
     @property
+    def plant_parameters(self) -> dict[str, float]:
+        """The parameters that the simulated plant is given.
+
+        A `source` of its own starts from its own values, unless it is the model's file.
+        """
+        plant, model = self.plant, self.model
+        inherits = plant.source is None or (plant.source == model.source and ":" in model.source)
+        return (model.parameters if inherits else {}) | plant.parameters
+
+    @property
     def exploring_periods(self) -> int:
         """For how long a plant with no model is explored, if that proves enough."""
         return self.model.explore or max(250, 15 * (len(self.measured) + len(self.actions)))

@@ -38,15 +38,9 @@ class Process:
     def __init__(self, problem: Problem) -> None:
         scenario = problem.scenario
         plant, model = scenario.plant, scenario.model
-        # A `source` of its own starts from its own parameters, unless it is the model's file.
         same = plant.source in (None, model.source)
-        inherited = (
-            model.parameters if plant.source is None or (same and ":" in model.source) else {}
-        )
         self.source = plant.source or model.source
-        equations = sources.load_dynamics(
-            scenario, "plant", self.source, inherited | plant.parameters
-        )
+        equations = sources.load_dynamics(scenario, "plant", self.source, scenario.plant_parameters)
         for index, event in enumerate(plant.events):
             key = ("plant", "events", index, "parameters")
             check_names(scenario, key, event.parameters, equations.parameters)

@@ -39,11 +39,9 @@ def faults(run: Run) -> list[tuple[float, str]]:
 
 def true_parameter(run: Run, name: str) -> tuple[Array, Array] | None:
     """Return the corners of a simulated plant's parameter through time, if that is known."""
-    plant, model = run.scenario.plant, run.scenario.model
-    built_in = BUILT_IN.get(plant.source or model.source)
-    inherits = plant.source is None or (plant.source == model.source and not built_in)
-    values = dict(built_in.parameters if built_in else {})
-    values |= (model.parameters if inherits else {}) | plant.parameters
+    scenario = run.scenario
+    built_in = BUILT_IN.get(scenario.plant.source or scenario.model.source)
+    values = dict(built_in.parameters if built_in else {}) | scenario.plant_parameters
     if not run.simulated or name not in values:
         return None
     corners = [(0.0, values[name])]
