@@ -84,7 +84,7 @@ def coarse_training(trials: int) -> Findings:
 
 def recovery(trials: int) -> Findings:
     """Recovering from 38° and from a displaced cart, after training to 10°"""
-    lab, default, outcomes = Lab(THETA_X, {}), pole.default_learner(THETA_X).fork(), []
+    lab, default, outcomes = Lab(THETA_X, {}), pole.default_learner(THETA_X), []
     tests = from_angles([FAR]), from_angles([0]) | {"plant.start": {"position": DISPLACEMENT}}
     for _ in _trained(lab, trials):
         paths = [simulate(lab.controller, THETA_X, each)[1] for each in tests]
@@ -152,7 +152,7 @@ def longer_pole(trials: int) -> Findings:
             survived, paths["learning"] = _on_a_longer_pole(told[1].controller, overrides, factor)
             held["learning at ×1, not told"][-1].append(survived)
         paths["frozen"] = _on_a_longer_pole(lab.controller, overrides, FACTORS[-1])[1]
-    default = [_on_a_longer_pole(pole.default_learner(THETA_X).fork(), {}, k) for k in FACTORS]
+    default = [_on_a_longer_pole(pole.default_learner(THETA_X), {}, k) for k in FACTORS]
     paths["the default"] = default[-1][1]
     shares = {label: np.mean(each, axis=0).tolist() for label, each in held.items()}
     rows = [

@@ -179,8 +179,7 @@ def hidden_units(trials: int) -> Findings:
 
 
 def smallest(task: str, plant: str, accelerations: str) -> dict[str, Any]:
-    """Return overrides for one hidden unit, with accelerations into "neither", "critic" or "
-    ""both"."""
+    """Return overrides for one hidden unit, with accelerations into neither, critic or both."""
     plain, extra = POLE, ["angle_acceleration"]
     if task == "Theta-X":
         plain, extra = CART + plain, ["acceleration", *extra]

@@ -64,9 +64,9 @@ def train(lab: Lab, seed: int, angles: Iterable[float] = ANGLES, **changes: floa
     return np.asarray(results.sum(axis=(0, 1))[:2] * [lab.problem.scenario.period, 1])
 
 
-def holds(lab: Lab, states: Array, learning: bool = False) -> bool:
+def holds(lab: Lab, states: Array) -> bool:
     """Return whether the controller settles from each of `states` with no drop."""
-    _, drops, last = lab.classic.drill(states, SECONDS, learning=learning)[0].T
+    _, drops, last = lab.classic.drill(states, SECONDS, learning=False)[0].T
     return not drops.any() and bool(last.max() < SETTLED)
 
 
@@ -149,9 +149,13 @@ def from_angles(degrees: Iterable[float], seconds: float = 10) -> dict[str, Any]
     return {"plant.start": angles, "plant.episode": seconds, "duration": seconds * len(angles)}
 
 
-@cache
 def default_learner(name: str, period: float = 0.0125, integrator: str = "rk4") -> Controller:
-    """Return the default learner, trained on a task with seed 0."""
+    """Return a copy of the default learner, trained on a task with seed 0."""
+    return _trained_default(name, period, integrator).fork()
+
+
+@cache
+def _trained_default(name: str, period: float, integrator: str) -> Controller:
     settings = {"learner": {}, "period": period, "model.integrator": integrator}
     controller = Controller(load_scenario(SHIPPED / f"{name}.yaml", settings))
     controller.train()
@@ -160,7 +164,7 @@ def default_learner(name: str, period: float = 0.0125, integrator: str = "rk4") 
 
 def default_cost(name: str, period: float = 0.0125, integrator: str = "rk4") -> str:
     """Return the default learner's `cost`, on the simulated plant."""
-    controller = default_learner(name, period, integrator).fork()
+    controller = default_learner(name, period, integrator)
     episodes = simulate(controller, name, from_angles(TESTS) | {"period": period})[0]
     failed = any(each.failed for each in episodes)
     return "a drop" if failed else f"{period * sum(each.cost for each in episodes):.3g}"
