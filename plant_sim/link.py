@@ -5,7 +5,7 @@ import time
 from array import array
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +16,14 @@ from dhpctl.plant_sim.simulation import Simulation, outcome
 
 #: In real time, only a period this long leaves room to draw a progress bar.
 SLOW = 0.01
+
+
+class _Simulator(Client):
+    """Says in its hello that it is no real plant, so that the scenario's events do happen."""
+
+    def __enter__(self) -> Self:
+        self._hello["simulated"] = True
+        return super().__enter__()
 
 
 class Link:
@@ -82,7 +90,7 @@ def run_against(
     clock = scenario.clock or "realtime"
     names = scenario.measured, list(scenario.actions)
     try:
-        with Client(
+        with _Simulator(
             name,
             scenario.period,
             *names,

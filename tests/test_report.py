@@ -54,7 +54,7 @@ def traces(path, panel, name, chart=0):
     return [each for each in figures(path, panel)[chart]["data"] if each.get("name") == name]
 
 
-def record(folder, scenario, events=(), plants=("rig",), **columns):
+def record(folder, scenario, events=(), plants=("rig",), detail="{}", **columns):
     """Write a recording by hand. Each plant says hello, and what is not given is 0."""
     rows = np.zeros(len(columns.get("seq", ())), layout.row_type(scenario))
     rows["step"] = np.arange(len(rows))
@@ -63,7 +63,7 @@ def record(folder, scenario, events=(), plants=("rig",), **columns):
     events = [(0, plant, "hello") for plant in plants] + [(at, "rig", kind) for at, kind in events]
     folder.mkdir(exist_ok=True)
     files = Writer(folder / layout.FOLDER, scenario)
-    files.write(rows.tobytes(), [Event(s, p, 0, kind, "", "{}") for s, p, kind in events], plants)
+    files.write(rows.tobytes(), [Event(s, p, 0, kind, "", detail) for s, p, kind in events], plants)
     files.close()
     return folder
 
@@ -198,6 +198,15 @@ def test_time_goes_on_across_hellos_and_only_real_gaps_are_misses(tmp_path, mass
     assert lines["run", "y2"].x == pytest.approx([0, 0.1, 0.4, 0.5, 0.6, 0.7, 1.1, 1.2])
     assert lines["new actor", "y"].x == pytest.approx([1.2])
     assert ("scripted fault", "y") not in lines  # the simulator was not the plant
+
+
+@pytest.mark.parametrize(
+    ("hello", "marked"), [({"simulated": True}, True), ({"simulated": False}, False), ({}, True)]
+)
+def test_a_real_plant_with_its_scenarios_name_has_no_scripted_faults(tmp_path, mass, hello, marked):
+    scenario = mass({"plant.events": [{"time": 0.2, "state": {"place": 1}}]})
+    run = record(tmp_path / "run", scenario, (), [scenario.name], json.dumps(hello), seq=range(5))
+    assert ("scripted fault" in [each.name for each in plot_run(run).data]) == marked
 
 
 def test_many_signals_fold_and_other_scenarios_overlay(tmp_path, mass):

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from dhpctl.config.schema import Scenario
 from dhpctl.errors import InputError
 from dhpctl.records import layout
+from dhpctl.records.layout import Event
 from dhpctl.records.reader import Recording
 from dhpctl.report.history import History
 
@@ -73,14 +74,21 @@ def read_runs(
         for name in names:
             label = f"{folder}, {name}" if len(recordings) > 1 else str(name)
             label = label if len(recording.plants) > 1 else folder
-            simulated = summary is not None or name == recording.about.get("name")
             events = [each for each in recording.events if each.plant == name]
+            namesake = name == recording.about.get("name")
+            simulated = summary is not None or (namesake and not _is_real(events))
             history = History(scenario, events, room, simulated)
             runs.append(
                 Run(label, COLOURS[len(runs)], recording, name, history, summary, simulated)
             )
         _read_steps(recording, runs[first:])
     return runs, others
+
+
+def _is_real(events: list[Event]) -> bool:
+    """Return whether any hello was not the simulator's. Some recordings do not say."""
+    hellos = (json.loads(each.detail) for each in events if each.kind == "hello")
+    return any(each.get("simulated") is False for each in hellos)
 
 
 def _read_steps(recording: Recording, runs: list[Run]) -> None:
