@@ -18,6 +18,8 @@ from tests.conftest import command
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 PAGES = "scenarios.md", "adaptation.md", "learned-models.md", "papers.md"
+#: Several pages begin with this run.
+POLE = ["run", "cartpole-pole", "--out", "pole"]
 
 
 def blocks(page, language):
@@ -38,6 +40,14 @@ def test_the_tutorials_commands_run_without_a_failure(line, tmp_path):
     assert json.loads(result.stdout).get("failures", 0) == 0
 
 
+@pytest.fixture(scope="module")
+def pole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pole")
+    result = command(*POLE, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return folder / "pole"
+
+
 @pytest.mark.parametrize(
     ("page", "index"),
     [
@@ -47,11 +57,14 @@ def test_the_tutorials_commands_run_without_a_failure(line, tmp_path):
         ("docs/your-own-plant.md", 1),
     ],
 )
-def test_a_pages_commands_and_then_its_python_run(page, index, tmp_path):
+def test_a_pages_commands_and_then_its_python_run(page, index, tmp_path, pole):
     folder = shutil.copytree(EXAMPLES, tmp_path / "own")
     (folder / "examples").symlink_to(EXAMPLES)
     for line in blocks(page, "sh")[index].splitlines():
-        result = command(*shlex.split(line, comments=True)[1:], cwd=folder)
+        if (words := shlex.split(line, comments=True)[1:]) == POLE:
+            shutil.copytree(pole, folder / "pole")
+            continue
+        result = command(*words, cwd=folder)
         assert result.returncode == 0, (line, result.stderr)
     if "your-own" not in page:
         subprocess.run(

@@ -63,8 +63,9 @@ def test_the_wheel_holds_every_module_and_scenario_under_one_name(source, tmp_pa
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_installed_copy_holds_the_pole(source, tmp_path, route):
-    home = tmp_path / "home"
-    call(sys.executable, "-m", "venv", "--without-pip", home)
+    # Kernels are cached by their sources' path and contents, so only the first copy compiles them.
+    home = tmp_path.parent / "home"
+    call(sys.executable, "-m", "venv", "--clear", "--without-pip", home)
     # The dependencies are borrowed; a folder named this way brings no editable installs along.
     (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_text(
         sysconfig.get_path("purelib")
