@@ -1,6 +1,17 @@
+import os
+
+# As the command line does, before NumPy loads: BLAS's waiting threads would take another's core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Hundreds of processes are started, and each would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+import signal
 import subprocess
-from contextlib import chdir
+import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from io import StringIO
 from textwrap import dedent
+from unittest.mock import patch
 from uuid import uuid4
 
 import msgpack
@@ -10,6 +21,7 @@ from hypothesis import settings
 
 import dhpctl
 from benchmarks.harness import DHPCTL, serving
+from dhpctl.cli.main import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -65,6 +77,23 @@ def command(*arguments, **options):
     return subprocess.run(
         [*DHPCTL, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
     )
+
+
+def called(*arguments):
+    """Do as `command` does in this process, which has already loaded what a new one would."""
+    words, out, errors = ["dhpctl", *map(str, arguments)], StringIO(), StringIO()
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with (
+            patch.object(sys, "argv", words),
+            redirect_stdout(out),
+            redirect_stderr(errors),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    return subprocess.CompletedProcess(words, ended.value.code, out.getvalue(), errors.getvalue())
 
 
 @pytest.fixture(scope="session", autouse=True)

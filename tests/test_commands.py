@@ -12,7 +12,7 @@ import pytest
 import dhpctl
 from benchmarks.harness import DHPCTL, serving
 from dhpctl.config.loader import shipped_names
-from tests.conftest import SCENARIO, command, write_plant
+from tests.conftest import SCENARIO, called, command, write_plant
 
 QUICK = "--set=learner.max_updates=400"
 
@@ -49,7 +49,7 @@ def test_trained_on_euler_steps_it_holds_the_fine_plant(period):
 def test_lockstep_runs_with_one_seed_are_identical(mass_file):
     noisy = "run", mass_file, QUICK, "--set=plant.noise.place=0.01", "--set=plant.episode=10"
     first, again, other = (
-        result_of(*noisy, f"--set=seed={seed}")["episodes"] for seed in (1, 1, 2)
+        result_of(*noisy, "--no-record", f"--set=seed={seed}")["episodes"] for seed in (1, 1, 2)
     )
     assert first == again != other
 
@@ -137,7 +137,7 @@ def test_stopping_any_process_leaves_none_behind(mass_file, count, victim, numbe
 def test_any_cost_fails_a_ratio_to_a_frozen_controller_that_has_none(mass_file):
     settings = "learner={method: td, noise: 0.01}", "plant.start.place=0", "duration=1"
     settings += ("test={seeds: 1, cost_ratio: 2}",)
-    result = command("test", mass_file, *(f"--set={each}" for each in settings))
+    result = called("test", mass_file, *(f"--set={each}" for each in settings))
     assert (result.returncode, "inf times the frozen" in result.stderr) == (1, True)
 
 
@@ -145,7 +145,7 @@ def test_train_writes_a_checkpoint_but_never_over_something_else(mass_file, tmp_
     out = tmp_path / "new" / "mass.npz"
     assert result_of("train", mass_file, QUICK, "--out", out)["works"]
     assert dhpctl.Controller.load(out).act([1, 1]) == [-1]
-    assert command("train", mass_file, "--out", mass_file).returncode == 2
+    assert called("train", mass_file, "--out", mass_file).returncode == 2
     assert mass_file.read_text() == SCENARIO
 
 
@@ -161,9 +161,9 @@ def test_a_controller_that_does_not_work_is_exit_1_and_is_not_kept(tmp_path, ver
 
 @pytest.mark.parametrize("name", shipped_names())
 def test_what_check_prints_is_a_scenario_with_nothing_left_to_fill(name, tmp_path):
-    printed = command("check", name).stdout
+    printed = called("check", name).stdout
     (tmp_path / "filled.yaml").write_text(printed)
-    assert command("check", tmp_path / "filled.yaml").stdout == printed != ""
+    assert called("check", tmp_path / "filled.yaml").stdout == printed != ""
 
 
 def test_check_fills_in_what_it_derives_and_keeps_the_models_prints_off_stdout(tmp_path):

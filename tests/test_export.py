@@ -24,7 +24,7 @@ from dhpctl.export.frozen import Status, frozen_step, usual_target
 from dhpctl.export.onnx import onnx_files
 from dhpctl.export.script import Script
 from dhpctl.plant_sim.simulation import Simulation
-from tests.conftest import SCENARIO, command, write_plant
+from tests.conftest import SCENARIO, called, command, write_plant
 from tests.test_docs import EXAMPLES, ROOT, blocks
 from tests.test_learned import LEARNED, PLACE_ONLY, STATES
 
@@ -371,7 +371,7 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_overwritten(mass, tmp
     for to in ("c", "onnx") * 2:
         export(tmp_path, to, tmp_path / "out", None)
     (tmp_path / "actor.h").write_text("mine")
-    result = command("export", tmp_path, "--to=c", "--out", tmp_path)
+    result = called("export", tmp_path, "--to=c", "--out", tmp_path)
     assert (result.returncode, "is not an export" in result.stderr) == (2, True)
     assert (tmp_path / "actor.h").read_text() == "mine"
     assert not (tmp_path / "actor.c").exists()

@@ -12,7 +12,7 @@ import dhpctl
 from benchmarks.harness import serving
 from dhpctl.clients import Client
 from dhpctl.identification.logs import read_log
-from tests.conftest import command, write_plant
+from tests.conftest import called, command, write_plant
 
 LEARNED = {"model": "learned", "actions.push.safe": 0}
 QUICK = "--set=learner.max_updates=400"
@@ -120,17 +120,17 @@ def test_a_file_that_cannot_be_read_for_sure_names_the_cause(read, text, cause):
         read(text)
 
 
-def identify(folder, rows, *settings):
+def identify(folder, rows, *settings, how=called):
     (folder / "log.csv").write_text(as_text(rows))
     files = write_plant(folder), folder / "log.csv", "--out", folder / "out"
-    return command("identify", *files, "--json", QUICK, *settings)
+    return how("identify", *files, "--json", QUICK, *settings)
 
 
 def test_a_service_starts_from_the_fit_with_no_exploring(tmp_path):
     settings = "--set=model=learned", "--set=actions.push.safe=0"
     rows = logged()
     rows[100][1], rows[200][3] = -9999, 1e300  # as loggers mark a lost reading
-    result = json.loads(identify(tmp_path, rows, *settings).stdout)
+    result = json.loads(identify(tmp_path, rows, *settings, how=command).stdout)
     assert result["error"]["speed"] < 1e-6 < 1e-3 < result["change"]["speed"]
     with (
         serving(tmp_path / "plant.yaml", "--checkpoint", tmp_path / "out", *settings) as service,

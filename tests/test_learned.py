@@ -11,7 +11,7 @@ from benchmarks.harness import serving
 from dhpctl.clients import Client
 from dhpctl.dynamics.problem import Problem
 from dhpctl.plant_sim.simulation import Simulation
-from tests.conftest import SCENARIO, command, write_plant
+from tests.conftest import SCENARIO, called, command, write_plant
 
 LEARNED = {
     "model": "learned",
@@ -174,13 +174,14 @@ def test_in_real_time_a_model_is_learned_beside_the_replies(tmp_path):
     fast = {"period": 0.01, "clock": "realtime", "duration": 9, "plant.parameters.mass": 0.1}
     fast |= {"observations.place.limits": [-2, 2], "observations.speed.range": [-3, 3]}
     settings = [f"--set={key}={json.dumps(value)}" for key, value in (LEARNED | fast).items()]
-    result = json.loads(command("run", write_plant(tmp_path), "--json", *settings).stdout)
+    settings += ["--json", "--no-record"]
+    result = json.loads(command("run", write_plant(tmp_path), *settings).stdout)
     assert result["failures"] == 0
     assert np.abs(result["episodes"][0]["last"]).max() < 0.01
 
 
 def test_the_shipped_scenario_passes_its_test():
-    result = command("test", "tanks-learned", "--set=test.seeds=1")
+    result = called("test", "tanks-learned", "--set=test.seeds=1")
     assert result.returncode == 0, result.stderr
 
 

@@ -10,14 +10,14 @@ import dhpctl
 from benchmarks.adaptation import longer_pole
 from benchmarks.harness import serving
 from dhpctl.clients import Client
-from tests.conftest import Wire, command
+from tests.conftest import Wire, called, command
 
 SIGNALS = 0.1, ["place", "speed"], ["push"]
 LQR = "--set=learner.method=lqr"
 
 
 def told(service, *words):
-    result = command("tell", *words, "--connect", service.endpoint, "--json")
+    result = called("tell", *words, "--connect", service.endpoint, "--json")
     return json.loads(result.stdout)["plants"] if result.returncode == 0 else result
 
 
@@ -94,7 +94,7 @@ def test_only_listed_keys_get_anything(mass_file, tmp_path):
     ],
 )
 def test_unsound_keys_are_refused(mass_file, tmp_path, damage, cause):
-    command("keys", tmp_path, "a")
+    called("keys", tmp_path, "a")
     damage(tmp_path)
     result = command("serve", mass_file, "--keys", tmp_path)
     assert (result.returncode, cause in result.stderr) == (2, True)

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.harness import serving, tell
 from dhpctl.records import layout, writer
 from dhpctl.records.reader import Recording, read_stream
-from tests.conftest import Wire, command, write_plant
+from tests.conftest import Wire, called, command, write_plant
 
 QUICK = "--set=learner.max_updates=100"
 
@@ -21,7 +21,7 @@ def steps(folder):
 
 
 def replayed(folder):
-    result = command("replay", folder, "--json")
+    result = called("replay", folder, "--json")
     assert result.returncode == (not json.loads(result.stdout)["matches"]), result.stderr
     return json.loads(result.stdout)
 
@@ -60,7 +60,7 @@ def test_an_altered_recording_is_caught_at_its_first_wrong_step(run, tmp_path, c
         table = table.set_column(table.column_names.index(column), column, pa.array(values))
     with pa.ipc.new_stream(str(path), table.schema) as stream:
         stream.write_table(table if column else table[:123])
-    result = command("replay", copy)
+    result = called("replay", copy)
     assert result.returncode == 1
     assert "Step 123 " in result.stderr
 
@@ -175,6 +175,6 @@ def test_where_no_folder_can_be_made_the_run_goes_on_and_says_so(mass_file, tmp_
 
 
 def test_a_folder_with_no_recording_is_named(tmp_path):
-    result = command("replay", tmp_path)
+    result = called("replay", tmp_path)
     assert result.returncode == 2
     assert "holds no recording" in result.stderr

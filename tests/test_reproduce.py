@@ -8,7 +8,7 @@ from dhpctl.cli.reproduce import EXPERIMENTS
 from dhpctl.studies import lendaris_training, pole
 from dhpctl.studies.lab import Lab
 from dhpctl.studies.plots import draw
-from tests.conftest import command
+from tests.conftest import called, command
 
 
 def test_table_1_is_the_papers(tmp_path):
@@ -40,8 +40,8 @@ def test_an_experiment_gives_figures_verdicts_and_plots(name, tmp_path, monkeypa
 
 
 def test_names_are_listed_and_a_wrong_one_is_exit_2():
-    assert [row["name"] for row in json.loads(command("reproduce", "--json").stdout)] == [
+    assert [row["name"] for row in json.loads(called("reproduce", "--json").stdout)] == [
         *EXPERIMENTS
     ]
-    wrong = command("reproduce", "strategy")
+    wrong = called("reproduce", "strategy")
     assert (wrong.returncode, "Did you mean 'strategies'" in wrong.stderr) == (2, True)

@@ -68,7 +68,9 @@ def test_rows_are_the_same_resumed_and_on_a_cluster_that_loses_a_worker(scenario
 def test_a_row_is_what_run_gives_and_another_scenario_is_not_mixed_in(scenario, tmp_path):
     sweep = "sweep", scenario, *QUICK, "--seeds=2", "--workers=1", "--out", tmp_path / "out"
     assert "±" in command(*sweep).stdout
-    run = json.loads(command("run", scenario, *QUICK, "--set=seed=1", "--json").stdout)
+    run = json.loads(
+        command("run", scenario, *QUICK, "--set=seed=1", "--no-record", "--json").stdout
+    )
     assert table(tmp_path / "out")[1]["cost"] == run["cost"]
     (tmp_path / "laws.py").write_text("def newton(force, mass):\n    return force\n")
     again = command(*sweep)

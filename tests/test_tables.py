@@ -19,7 +19,7 @@ from dhpctl.records.layout import Event
 from dhpctl.records.reader import Recording
 from dhpctl.records.tables import Tables, load_run
 from dhpctl.records.writer import Writer, compact
-from tests.conftest import command
+from tests.conftest import called, command
 from tests.test_docs import blocks
 
 NAMES = ["angle", "=1+1", "</script><b>", "a b", "a_b", 'θ🙂,"\n', "x" * 70, "x" * 71]
@@ -62,8 +62,8 @@ def recorded(tmp_path_factory):
     return folder, rows
 
 
-def export(folder, to, out, *more, **options):
-    return command("export", folder, "--to", to, "--out", out, *more, **options)
+def export(folder, to, out, *more):
+    return called("export", folder, "--to", to, "--out", out, *more)
 
 
 def assert_same_numbers(table, rows):
@@ -162,7 +162,7 @@ def test_a_failed_write_leaves_nothing(recorded, tmp_path, to):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    result = export(recorded[0], to, tmp_path, preexec_fn=limit)
+    result = command("export", recorded[0], "--to", to, "--out", tmp_path, preexec_fn=limit)
     assert (result.returncode, "File too large" in result.stderr) == (1, True)
     assert "Traceback" not in result.stderr
     assert not list(tmp_path.iterdir())
