@@ -4,19 +4,26 @@ import gc
 import time
 from array import array
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dhpctl.clients import Client, Refusal
 from dhpctl.clients.metronome import Metronome
 from dhpctl.errors import InputError, RunError
-from dhpctl.plant_sim.simulation import Episode, Simulation
+from dhpctl.plant_sim.simulation import Simulation, outcome
 
 #: In real time, only a period this long leaves room to draw a progress bar.
 SLOW = 0.01
+
+
+class _Simulator(Client):
+    """Says in its hello that it is no real plant, so that the scenario's events do happen."""
+
+    def __enter__(self) -> Self:
+        self._hello["simulated"] = True
+        return super().__enter__()
 
 
 class Link:
@@ -71,16 +78,6 @@ class Link:
         return reply.action
 
 
-def outcome(episodes: list[Episode]) -> dict[str, Any]:
-    """Return the totals of a run, and its episodes."""
-    return {
-        "steps": sum(each.steps for each in episodes),
-        "failures": sum(each.failed for each in episodes),
-        "cost": sum(each.cost for each in episodes),
-        "episodes": [asdict(each) for each in episodes],
-    }
-
-
 def run_against(
     simulation: Simulation,
     endpoint: str,
@@ -93,7 +90,7 @@ def run_against(
     clock = scenario.clock or "realtime"
     names = scenario.measured, list(scenario.actions)
     try:
-        with Client(
+        with _Simulator(
             name,
             scenario.period,
             *names,
