@@ -2,8 +2,10 @@
 
 import time
 
-#: Sleeping wakes late. In a period under `BRISK`, that matters, so the end of a wait is spun.
-SPIN, BRISK = 200e-6, 0.005
+#: A period under this many seconds leaves no room to wake late, or for a reply to wait its turn.
+BRISK = 0.005
+#: Sleeping wakes late, so this much of the end of a brisk wait is spun.
+SPIN = 200e-6
 
 
 class Metronome:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 from time import perf_counter
 
 import msgpack
 import zmq
 
+from dhpctl.adaptation.priority import Priority
 from dhpctl.clients.messages import Message, Refusal
 from dhpctl.clients.sockets import new_socket
 from dhpctl.config.schema import Scenario
@@ -32,6 +34,8 @@ class Gate:
         self._pack, self._receive, self._option = msgpack.Packer().pack, socket.recv, socket.get
         # The sugar around `send` only deals with socket types that this is not.
         self._send = super(zmq.Socket, socket).send
+        self._replying = Priority.replying = Lock()
+        self._replying.acquire()
         names = [*scenario.measured, *scenario.actions]
         # Deeply nested msgpack is slow to refuse, so a frame's length is checked first.
         self._longest = 8192 + sum(64 + 2 * len(name.encode()) for name in names)
@@ -40,12 +44,23 @@ class Gate:
         """Return whether a request can be had at once."""
         return bool(self._option(_EVENTS) & _READABLE)  # type: ignore[operator]
 
+    def pause(self) -> None:
+        """Wait for a request for a millisecond at most."""
+        self._replying.release()
+        try:
+            self.socket.poll(1)
+        finally:
+            self._replying.acquire()
+
     def receive(self) -> Request | None:
         """Return the next request, or None if none comes within a tick."""
+        self._replying.release()
         try:
             identity = self._receive()
         except zmq.Again:
             return None
+        finally:
+            self._replying.acquire()
         arrived, frame = perf_counter(), self._receive(0, False)
         if not frame.more and len(frame) <= self._longest:
             return Request(identity, False, frame, arrived)

@@ -57,7 +57,8 @@ class Recorder:
         name, controller = session.name, session.controller
         self._plants.setdefault(name, len(self._plants))
         controller.loop.agenda.listener = partial(self.event, name)
-        self.event(name, "hello", "The plant connected.", learning=controller.adapt)
+        detail = {"learning": controller.adapt, "simulated": session.simulated}
+        self.event(name, "hello", "The plant connected.", **detail)
 
     def event(self, plant: str, kind: str, text: str, **detail: Any) -> None:
         """Note what has just happened to a plant's controller."""

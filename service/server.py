@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from dhpctl.adaptation.jobs import CHORES, Job
+from dhpctl.adaptation.priority import ERRANDS, run_errands
 from dhpctl.clients.messages import Message
 from dhpctl.service.desk import Desk
 from dhpctl.service.gate import TICK, Gate
@@ -51,6 +52,8 @@ class Server:
             self.serving = b""
             self.desk.forget_departed()
             self._keeper.tick()
+            if ERRANDS:
+                run_errands()
 
     def _answer(self, request: Request, finish: Callable[[], Message] | None = None) -> None:
         self.serving = identity = request.identity
@@ -59,9 +62,11 @@ class Server:
         except Later as later:
             job = Job(later.work, self._realtime, CHORES)
             self._parked[identity] = job, request, later.finish
-            return
-        if self._recorder and reply["type"] == "action":
-            self._recorder.step(self.desk.sessions[identity], request.arrived)
+        else:
+            if self._recorder and reply["type"] == "action":
+                self._recorder.step(self.desk.sessions[identity], request.arrived)
+        if ERRANDS:
+            run_errands()
 
     def _take_turns(self) -> None:
         """Take in what has arrived, and answer one request of each connection."""
@@ -73,7 +78,7 @@ class Server:
         if not self._realtime:
             return
         if lines.keys() <= parked.keys() and parked:
-            gate.socket.poll(1)
+            gate.pause()
         free = (len(line) for identity, line in lines.items() if identity not in parked)
         for _ in range(max(ROOM - sum(free), 1)):
             if not (gate.waiting() and (arrived := gate.receive())):

@@ -47,6 +47,7 @@ class Session:
 
     def __init__(self, name: str, hello: Message, controller: Controller) -> None:
         self.name, self.controller = name, controller
+        self.simulated = hello.get("simulated") is True
         scenario, observations, actions = (
             controller.scenario,
             hello["observations"],

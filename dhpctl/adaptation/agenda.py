@@ -10,6 +10,7 @@ from concurrent.futures import Executor
 from typing import Any, NamedTuple, TypeVar
 
 from dhpctl.adaptation.jobs import CHORES, DESIGNS, TRAININGS, Job
+from dhpctl.adaptation.priority import after_reply
 
 Result = TypeVar("Result")
 
@@ -46,6 +47,6 @@ class Agenda:
     def note(self, kind: str, text: str, log: bool = True) -> None:
         """Tell of an event."""
         if log:
-            logging.getLogger("dhpctl").info("%s", text)
+            after_reply(lambda: logging.getLogger("dhpctl").info("%s", text))
         if self.listener:
             self.listener(kind, text)

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from dhpctl.adaptation.priority import polite, set_slice
+from dhpctl.adaptation.priority import after_reply, polite, set_slice
 
 Result = TypeVar("Result")
 
@@ -49,7 +49,7 @@ class Job(Generic[Result]):
         self.done = False
         self.result: Result | None = None
         if background:
-            queue.submit(polite()(self._run), work)
+            after_reply(lambda: queue.submit(polite()(self._run), work))
         else:
             self._run(work)
 

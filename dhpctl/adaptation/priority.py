@@ -5,17 +5,21 @@ import os
 import platform
 import struct
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 #: The number of `sched_setattr`, which the C library has no function for.
 _SYSCALL = {"x86_64": 314, "aarch64": 274, "riscv64": 274}.get(platform.machine())
 _KEEP_POLICY = 0x08
-#: A period under this many seconds leaves no room for a reply to wait its turn.
-BRISK = 0.005
-#: A polite thread works for this many seconds at a time.
-STINT = 150e-6
+#: A polite thread works for this many seconds at a time, this long after the last one's turn,
+STINT, GAP = 150e-6, 50e-6
+#: and waits this long for replies at most.
+PATIENCE = 0.002
+#: What the reply loop is to do once it has sent this reply.
+ERRANDS: deque[Callable[[], object]] = deque()
 
 
 class Priority:
@@ -25,11 +29,15 @@ class Priority:
     apart = False
     #: Whether the period is so short that all other work must give way at once.
     brisk = False
+    #: The reply loop holds this except while it waits for a request.
+    replying = threading.Lock()
+    #: The time up to which polite threads have booked their stints.
+    booked = 0.0
 
 
-def favour_replies(period: float) -> None:
+def favour_replies(brisk: bool) -> None:
     """Make this thread, and ZeroMQ's if they start later, come before all learning."""
-    Priority.apart, Priority.brisk = True, period < BRISK
+    Priority.apart, Priority.brisk = True, brisk
     sys.setswitchinterval(2e-5)  # how long a reply waits for the interpreter
     set_slice(1e-4)
 
@@ -41,19 +49,46 @@ def lower(pid: int) -> None:
         os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
 
 
+def after_reply(errand: Callable[[], object]) -> None:
+    """Do something that no action depends on: at once, unless a brisk plant is waiting."""
+    if Priority.brisk and threading.current_thread() is threading.main_thread():
+        ERRANDS.append(errand)
+    else:
+        errand()
+
+
+def run_errands() -> None:
+    """Do what was put off, once ZeroMQ's thread has had the core to send the reply."""
+    time.sleep(1e-5)
+    while ERRANDS:
+        ERRANDS.popleft()()
+
+
 @contextmanager
 def polite() -> Iterator[None]:
-    """Beside a brisk plant, keep giving up the core and the interpreter during the block."""
-    rested = time.perf_counter()
+    """Beside a brisk plant, work in short stints during the block, and between its replies.
+
+    A reply lets go of the interpreter at each use of its socket, and must then win it back from
+    every thread that wants it. So polite threads book their stints one after another.
+    """
+    until, starved, replying = 0.0, False, Priority.replying
 
     def rest(*_: object) -> None:
-        nonlocal rested
-        if time.perf_counter() > rested + STINT:
-            time.sleep(1e-5)
-            rested = time.perf_counter()
+        nonlocal until, starved
+        if time.perf_counter() < until and (starved or not replying.locked()):
+            return
+        now = time.perf_counter()
+        begin = max(now, Priority.booked)
+        Priority.booked = begin + STINT + GAP
+        time.sleep(max(begin - now, 1e-5))
+        starved = not replying.acquire(timeout=PATIENCE)
+        if not starved:
+            replying.release()
+        until = time.perf_counter() + STINT
 
     if Priority.brisk:
-        time.sleep(2 * STINT)  # the reply that called for this goes first
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking takes no core
+        os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, os.getpid()) + 5)
         sys.setprofile(rest)
     try:
         yield

@@ -15,6 +15,7 @@ from dhpctl.cli import files, folder, lifeline
 from dhpctl.cli.display import print_json, progress, tell
 from dhpctl.cli.train import COMPILING, report, train_with_progress
 from dhpctl.config.rules import check_explorable
+from dhpctl.clients.metronome import BRISK
 from dhpctl.config.schema import Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
@@ -49,7 +50,7 @@ def serve(scenario: Scenario, options: Options) -> None:
             *_prepare(problem, checkpoint), [checkpoint] if checkpoint else [], save_every
         )
         if problem.scenario.clock == "realtime":
-            favour_replies(scenario.period)
+            favour_replies(scenario.period < BRISK)
         with ExitStack() as stack:
             gate = stack.enter_context(opened(endpoint, keys, scenario))
             out, recorder = folder.begin(out, record, keeper) if out else (None, None)

@@ -48,6 +48,7 @@ class Writer:
             "machine": platform.machine(),
             "scenario": scenario.model_dump(exclude_none=True),
         }
+        _batch([Event(0, "", 0.0, "", "", "")])  # the first takes several milliseconds
         folder.mkdir(exist_ok=True)
         with (folder / layout.ABOUT).open("x") as file:
             json.dump(about, file, indent=1)
@@ -63,10 +64,11 @@ class Writer:
             if not self._streams:
                 self._open()
             if events:
-                columns = [list(each) for each in zip(*events, strict=True)]
-                self._streams[0].write_batch(pa.record_batch(columns, schema=layout.EVENTS))
+                self._streams[0].write_batch(_batch(events))
             if rows:
                 self._streams[1].write_batch(pa.record_batch(self._columns(rows), self._schema))
+            for sink in self._sinks:
+                sink.flush()
         except OSError:
             self.close()  # nothing can follow half a batch
             raise
@@ -84,7 +86,8 @@ class Writer:
         self._number += 1
         for kind, schema in (("events", layout.EVENTS), ("steps", self._schema)):
             path = str(layout.stream(self.folder, kind, self._number))
-            self._sinks.append(self._files.enter_context(pa.OSFile(path, "wb")))
+            sink = pa.output_stream(path, compression=None, buffer_size=1 << 20)
+            self._sinks.append(self._files.enter_context(sink))
             self._streams.append(
                 self._files.enter_context(pa.ipc.new_stream(self._sinks[-1], schema))
             )
@@ -102,6 +105,10 @@ class Writer:
                 column = pa.DictionaryArray.from_arrays(column, self._words[name], safe=False)
             columns.append(column)
         return columns
+
+
+def _batch(events: list[Event]) -> pa.RecordBatch:
+    return pa.record_batch([list(each) for each in zip(*events, strict=True)], schema=layout.EVENTS)
 
 
 def compact(path: Path) -> None:
