@@ -1,4 +1,4 @@
-"""Running replies before learning. None of this needs privileges."""
+"""Running replies before learning."""
 
 import ctypes
 import os
@@ -9,11 +9,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 #: The number of `sched_setattr`, which the C library has no function for.
 _SYSCALL = {"x86_64": 314, "aarch64": 274, "riscv64": 274}.get(platform.machine())
-_KEEP_POLICY = 0x08
+_KEEP_POLICY, _NICE = 0x08, os.nice(0)
 #: A polite thread works for this many seconds at a time, this long after the last one's turn,
 STINT, GAP = 150e-6, 50e-6
 #: and waits this long for replies at most.
@@ -39,6 +39,9 @@ def favour_replies(brisk: bool) -> None:
     """Make this thread, and ZeroMQ's if they start later, come before all learning."""
     Priority.apart, Priority.brisk = True, brisk
     sys.setswitchinterval(2e-5)  # how long a reply waits for the interpreter
+    if brisk:
+        with suppress(PermissionError):  # and before other programs, where that is allowed
+            os.nice(-10)
     set_slice(1e-4)
 
 
@@ -88,7 +91,7 @@ def polite() -> Iterator[None]:
 
     if Priority.brisk:
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking takes no core
-        os.setpriority(os.PRIO_PROCESS, 0, os.getpriority(os.PRIO_PROCESS, os.getpid()) + 5)
+        os.setpriority(os.PRIO_PROCESS, 0, _NICE + 5)
         sys.setprofile(rest)
     try:
         yield
