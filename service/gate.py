@@ -83,6 +83,11 @@ class Gate:
             self._send(b"", _MORE)
         self._send(self._pack(reply))
 
+    def close(self) -> None:
+        """Stop watching the connections, and let background work go at full speed."""
+        self.peers.close()
+        self._replying.release()
+
 
 @contextmanager
 def opened(address: str, keys: Path | None, scenario: Scenario) -> Iterator[Gate]:
@@ -95,4 +100,4 @@ def opened(address: str, keys: Path | None, scenario: Scenario) -> Iterator[Gate
             with endpoint.bound(socket, address, keys) as gate.address:
                 yield gate
         finally:
-            gate.peers.close()
+            gate.close()

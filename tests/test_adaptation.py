@@ -279,5 +279,5 @@ def test_the_pole_test_passes_and_an_unmet_expectation_is_exit_1():
 def test_in_real_time_the_change_is_survived_while_learning_goes_on_beside_the_replies():
     change = longer_pole(2.5) | {"duration": 8, "clock": "realtime", "learner.max_updates": 400}
     settings = [f"--set={key}={json.dumps(value)}" for key, value in change.items()]
-    result = json.loads(command("run", "cartpole-pole", "--json", *settings).stdout)
+    result = json.loads(command("run", "cartpole-pole", "--json", "--no-record", *settings).stdout)
     assert result["failures"] == 0 < result["lqr"]["failures"]

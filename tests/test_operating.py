@@ -2,6 +2,7 @@
 
 import json
 import stat
+import time
 
 import pytest
 import zmq
@@ -10,6 +11,7 @@ import dhpctl
 from benchmarks.adaptation import longer_pole
 from benchmarks.harness import serving
 from dhpctl.clients import Client
+from dhpctl.control import checkpoint
 from tests.conftest import Wire, called, command
 
 SIGNALS = 0.1, ["place", "speed"], ["push"]
@@ -112,3 +114,21 @@ def test_a_welcome_holds_what_a_watchdog_needs(mass_file):
         [3],
         2,
     ]
+
+
+def test_a_brisk_service_learns_logs_and_saves_though_requests_never_pause(mass_file, tmp_path):
+    settings = "--set=period=0.004", "--set=learner.max_updates=50", "--save-every=0.2"
+    saved, place, speed = tmp_path / "saved", 0.5, 0.0
+    with (
+        serving(mass_file, *settings, "--checkpoint", saved) as service,
+        Client("a", 0.004, ["place", "speed"], ["push"], endpoint=service.endpoint) as client,
+    ):
+        deadline = time.monotonic() + 120
+        while not checkpoint.read(saved).plants.get("a", {}).get("awake", [0])[0]:
+            assert time.monotonic() < deadline
+            for _ in range(1000):
+                [push] = client.step([place, speed]).action
+                place, speed = place + 0.004 * speed, speed + 0.004 * 3 * push
+        assert "'a': The plant differs from its model" in next(
+            line for line in service.process.stderr if "'a'" in line
+        )

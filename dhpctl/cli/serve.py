@@ -14,8 +14,8 @@ from dhpctl.adaptation.worker import WORKER
 from dhpctl.cli import files, folder, lifeline
 from dhpctl.cli.display import print_json, progress, tell
 from dhpctl.cli.train import COMPILING, report, train_with_progress
-from dhpctl.config.rules import check_explorable
 from dhpctl.clients.metronome import BRISK
+from dhpctl.config.rules import check_explorable
 from dhpctl.config.schema import Scenario
 from dhpctl.control.controller import Controller
 from dhpctl.dynamics.problem import Problem
