@@ -90,8 +90,9 @@ def polite() -> Iterator[None]:
         until = time.perf_counter() + STINT
 
     if Priority.brisk:
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking takes no core
-        os.setpriority(os.PRIO_PROCESS, 0, _NICE + 5)
+        with suppress(PermissionError):  # the user has already put it lower
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking takes no core
+            os.setpriority(os.PRIO_PROCESS, 0, _NICE + 5)
         sys.setprofile(rest)
     try:
         yield
