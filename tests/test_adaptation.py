@@ -115,6 +115,16 @@ def test_a_disturbance_that_drifts_at_rest_is_not_taken_for_a_weak_actuator():
     assert offsets == pytest.approx([0.9, 0], abs=0.2)
 
 
+def test_an_actuator_that_reverses_at_rest_is_not_taken_for_an_offset():
+    ship = PLANTS / "tuning" / "ship.yaml"
+    noisy = {"plant.noise": {"offset": 0.45, "heading": 0.0015, "turn": 9e-5, "rudder": 0.0015}}
+    controller = trained(ship, {})
+    for seed in (13, 28):
+        adapted, [episode] = run(controller, noisy | {"seed": seed}, source=ship)
+        assert abs(episode.last[1]) < 0.5
+        assert abs(adapted.loop.pilot.local.settings.steady.action[0]) < 0.25
+
+
 def test_an_offset_far_beyond_its_prior_is_not_taken_for_wrong_gains():
     airship, twice = PLANTS / "tuning" / "airship.yaml", {"plant.episode": 60, "duration": 120}
     adapted = run(trained(airship, {}), twice, source=airship)[0]

@@ -98,13 +98,17 @@ class Anchoring:
 
 
 @inline
-def rebalance(anchor: Anchor, constants: Array) -> None:
-    """Take one Newton step."""
-    z, work = constants[0, anchor.at :], row(anchor.work, 0)
+def rebalance(anchor: Anchor, constants: Array, states: int) -> float:
+    """Take one Newton step, and return the furthest that an action moved, in half-ranges."""
+    z, work, furthest = constants[0, anchor.at :], row(anchor.work, 0), 0.0
     call(anchor.imbalance, row(z, 0), row(anchor.nominal, 0), work, row(constants, 0), work)
     for i in range(len(anchor.nominal)):
         moved = z[i]
         for j in range(len(anchor.work)):
             moved -= row(anchor.newton, i)[j] * work[j]
         if math.isfinite(moved):
-            z[i] = min(max(moved, anchor.bounds[0, i]), anchor.bounds[1, i])
+            before, low, high = z[i], anchor.bounds[0, i], anchor.bounds[1, i]
+            z[i] = min(max(moved, low), high)
+            if i >= states:
+                furthest = max(furthest, 2 * abs(z[i] - before) / (high - low))
+    return furthest

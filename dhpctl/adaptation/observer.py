@@ -23,6 +23,11 @@ REFUSED, CHANGED, MOVED = 1, 2, 4
 NEXT, AFTER_GAP, NEW_EPISODE = 0, 1, 2
 #: The periods that are filtered again after a change, at most, and those that are kept.
 RECENT, KEPT = 24, 96
+#: A drift may carry a plant this many half-ranges away without ending a long rest.
+CREEP = 0.1
+#: No drift moves a steady action this many in a period. A wrong gain does, and offsets alone would
+#: chase it to a limit and stay there.
+LURCH = 0.1
 
 
 class Observer(NamedTuple):
@@ -86,7 +91,8 @@ def observe(o: Observer, learn: bool) -> int:
         o.estimate[i] = f.state[i] if filtered else o.measured[f.source[i]]
     if o.awake[0] or o.anchored:
         _publish(o, o.measured)
-        rebalance(o.anchor, f.constants)
+        if rebalance(o.anchor, f.constants, len(f.state)) > LURCH:
+            kalman.note_rest(f, False)
         for i in range(len(o.parameters)):
             if abs(o.parameters[i] - o.designed[i]) * o.touchiness[i] > 1:
                 news |= MOVED
@@ -166,7 +172,7 @@ def _at_rest(o: Observer) -> bool:
         if o.wraps[i]:
             error -= 2 * math.pi * math.floor(error / (2 * math.pi) + 0.5)
         furthest = max(furthest, abs(error) * o.restless[i])
-    return furthest < monitor.stillness(f.monitor)
+    return furthest < max(monitor.stillness(f.monitor), CREEP * (f.rested[0] > kalman.RESTED))
 
 
 @inline

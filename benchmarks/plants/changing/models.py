@@ -30,14 +30,11 @@ def rotors(x, u, p):
     ]
 
 
-def digester(x, u, p):
-    """Microbes in a stirred tank grow on a substrate, which the diluting feed brings in."""
-    cells, substrate = x
-    growth = 0.5 * substrate / (1.5 + substrate + substrate**2 / 25)
-    return [
-        (growth - u[0]) * cells,
-        u[0] * (p["feed"] + u[1] - substrate) - growth * cells / 0.4,
-    ]
+def exchanger(x, u, p):
+    """Steam, through a valve that opens as a square, heats a wall, which heats running water."""
+    water, wall = x
+    passed = p["transfer"] * (wall - water)
+    return [0.05 * (20 - water) + passed, 0.001 * u[0] ** 2 - 2 * passed - 0.005 * (wall - 20)]
 
 
 def scooter(x, u, p):

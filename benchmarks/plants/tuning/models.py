@@ -124,3 +124,13 @@ def airship(x, u, p):
     _, climb, thrust = x
     force = thrust + p["lift"] - 1000 - 25 * climb * np.abs(climb) - 8 * climb
     return [climb, force / 160, (u[0] - thrust) / 1.5]
+
+
+def digester(x, u, p):
+    """Microbes in a stirred tank grow on a substrate, which the diluting feed brings in."""
+    cells, substrate = x
+    growth = 0.5 * substrate / (1.5 + substrate + substrate**2 / 25)
+    return [
+        (growth - u[0]) * cells,
+        u[0] * (p["feed"] + u[1] - substrate) - growth * cells / 0.4,
+    ]
