@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from dhpctl.adaptation.jobs import CHORES, Job
-from dhpctl.adaptation.priority import ERRANDS, run_errands
+from dhpctl.adaptation.priority import ERRANDS, Priority, run_errands
 from dhpctl.clients.messages import Message
 from dhpctl.service.desk import Desk
 from dhpctl.service.gate import TICK, Gate
@@ -18,6 +18,8 @@ from dhpctl.service.session import Later
 ROOM = 1024
 #: A connection that waits for slow work loses any requests beyond this many.
 PARKED_ROOM = 64
+#: From this many requests a second, background work keeps to the gaps between replies.
+CROWD = 1000
 
 
 class Server:
@@ -51,15 +53,24 @@ class Server:
                     self._answer(request)
             self.serving = b""
             self.desk.forget_departed()
+            self._count_crowd()
             self._keeper.tick()
             if ERRANDS:
                 run_errands()
+
+    def _count_crowd(self) -> None:
+        plants, period = (
+            len(self.desk.sessions) + len(self._parked),
+            self._keeper.controller.scenario.period,
+        )
+        Priority.crowded = self._realtime and plants / period >= CROWD
 
     def _answer(self, request: Request, finish: Callable[[], Message] | None = None) -> None:
         self.serving = identity = request.identity
         try:
             self._gate.send(request, reply := self.desk.reply(request, finish))
         except Later as later:
+            self._count_crowd()
             job = Job(later.work, self._realtime, CHORES)
             self._parked[identity] = job, request, later.finish
         else:

@@ -29,6 +29,8 @@ class Priority:
     apart = False
     #: Whether the period is so short that all other work must give way at once.
     brisk = False
+    #: Whether so many plants are connected that there is as little room between requests.
+    crowded = False
     #: The reply loop holds this except while it waits for a request.
     replying = threading.Lock()
     #: The time up to which polite threads have booked their stints.
@@ -69,7 +71,7 @@ def run_errands() -> None:
 
 @contextmanager
 def polite() -> Iterator[None]:
-    """Beside a brisk plant, work in short stints during the block, and between its replies.
+    """Beside a brisk plant or a crowd, work in short stints during the block, between replies.
 
     A reply lets go of the interpreter at each use of its socket, and must then win it back from
     every thread that wants it. So polite threads book their stints one after another.
@@ -93,11 +95,12 @@ def polite() -> Iterator[None]:
         with suppress(PermissionError):  # the user has already put it lower
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking takes no core
             os.setpriority(os.PRIO_PROCESS, 0, _NICE + 5)
+    if pressed := Priority.brisk or Priority.crowded:
         sys.setprofile(rest)
     try:
         yield
     finally:
-        if Priority.brisk:
+        if pressed:
             sys.setprofile(None)
 
 
