@@ -146,6 +146,11 @@ class Scenario(Section):
         return [*self.observations, *self.inputs]
 
     @property
+    def estimated(self) -> list[str]:
+        """The parameters that are named in `estimate`, each once."""
+        return list(dict.fromkeys(self.model.estimate))
+
+    @property
     def units(self) -> dict[str, str]:
         """The unit of each signal that has one."""
         units = {name: each.unit for name, each in self.observations.items() if each.unit}

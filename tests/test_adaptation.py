@@ -60,6 +60,11 @@ def test_a_longer_pole_is_held_and_then_recovered_from_where_its_own_lqr_drops(v
     assert path.cost < 1.05 * task.optimum(near, [path]) < np.inf
 
 
+@pytest.mark.parametrize("seed", [14, 17, 21])
+def test_a_noisy_pole_that_grows_fourfold_is_not_lost_before_its_actor_is_retrained(cartpole, seed):
+    assert not failures(run(cartpole, NOISE | longer_pole(4) | {"duration": 9, "seed": seed})[1])
+
+
 HEAVIER = {"duration": 50, "plant.episode": 25, "plant.start": {"angle": 3.1}}
 HEAVIER["plant.events"] = [{"time": 10, "parameters": {"mass": 2}}]
 

@@ -74,6 +74,7 @@ class Schedule(Numbered):
     retrainings: float = 0.0
     rollbacks: float = 0.0
     slack: float = 1.0
+    interim: float = 0.0  # as in `Aim`, for the latest design
 
 
 class Adapter:
@@ -95,11 +96,11 @@ class Adapter:
         self._point = observer.filter.constants[:, at : at + size]
         self.schedule, self.busy = Schedule(), False
 
-    def aim(self, nominal: Steady) -> None:
+    def aim(self, nominal: Steady, interim: bool = False) -> None:
         """Design at once, given the steady state on the model as written."""
         self._nominal, self._designing = nominal, None
         self._observer.anchor.nominal[:] = nominal.point
-        self._use_design(Job(self._design(), False, DESIGN.queue).result)
+        self._use_design(Job(self._design(interim), False, DESIGN.queue).result)
         self._plan_training()
 
     def retarget(self, nominal: Steady) -> None:
@@ -123,7 +124,7 @@ class Adapter:
         affordable = schedule.designs_paid < now + DESIGNS * APART
         if (news or schedule.design_owed) and affordable and not self._designing:
             schedule.designs_paid = max(schedule.designs_paid, now) + APART
-            self._designing = agenda.start(DESIGN, self._design())
+            self._designing = agenda.start(DESIGN, self._design(learn and self._awake))
             self._plan_training()
         if self._designing and agenda.lands(DESIGN, self._designing):
             self._use_design(self._designing.result)
@@ -164,15 +165,12 @@ class Adapter:
             return self.aim(nominal)
         problem, parameters = self._estimation.problem, self._observer.parameters
         live, parameters[:] = parameters.copy(), learned["designed"]
-        self.aim(problem.aimed_at(learned["aimed"]))
-        parameters[:], self._nominal, self._observer.anchor.nominal[:] = (
-            live,
-            nominal,
-            nominal.point,
-        )
+        schedule = Schedule.of(learned["schedule"])
+        self.aim(problem.aimed_at(learned["aimed"]), bool(schedule.interim))
+        parameters[:], self.schedule = live, schedule
+        self._nominal, self._observer.anchor.nominal[:] = nominal, nominal.point
         self._publish()
         self._target[:], self._point[:] = nominal.target, learned["point"]
-        self.schedule = Schedule.of(learned["schedule"])
         self._slacken(self.schedule.slack)
         self._previous = unpacked(Actor, "previous", learned)
         return self._check_busy()
@@ -180,6 +178,10 @@ class Adapter:
     @property
     def _now(self) -> float:
         return float(self._observer.filter.monitor.periods[0])
+
+    @property
+    def _awake(self) -> bool:
+        return bool(self._observer.awake[0])
 
     def _check_busy(self) -> None:
         schedule, working = self.schedule, self._designing or self._training or self._looking
@@ -199,34 +201,33 @@ class Adapter:
 
     def _plan_training(self) -> None:
         schedule = self.schedule
-        if schedule.training_due == np.inf and self._observer.awake[0]:
+        if schedule.training_due == np.inf and self._awake:
             soonest = schedule.trained_at + schedule.spacing
             schedule.training_due, self.busy = max(self._now + SETTLING, soonest), True
 
-    def _design(self) -> Callable[[], tuple[Array, Aim]]:
+    def _design(self, interim: bool) -> Callable[[], tuple[Array, Aim]]:
         """Return the work of designing for the targets and the estimate as they are now."""
         parameters = self._observer.designed[:] = self._observer.parameters.copy()
         self._aimed, self.schedule.design_owed = self._nominal.target, 0
-        return partial(self._designed, self._nominal, parameters)
+        self.schedule.interim = interim
+        return partial(self._designed, self._nominal, parameters, interim)
 
-    def _designed(self, nominal: Steady, parameters: Array) -> tuple[Array, Aim]:
+    def _designed(self, nominal: Steady, parameters: Array, interim: bool) -> tuple[Array, Aim]:
         local, newton = self._estimation.anchoring.design(nominal, parameters)
-        return newton, self._pilot.prepared(local)
+        return newton, self._pilot.prepared(local, interim)
 
     def _use_design(self, design: tuple[Array, Aim] | None) -> None:
         self._designing = None
         if design:
-            before, (self._observer.anchor.newton[:], aim) = self._pilot.local, design
-            alike = np.linalg.norm(aim.local.gain - before.gain) < 0.01 * np.linalg.norm(
-                before.gain
-            )
-            if (aim.local.settings.steady.target != before.settings.steady.target).any():
+            pilot, (self._observer.anchor.newton[:], aim) = self._pilot, design
+            alike = np.linalg.norm(aim.gain - pilot.gain) < 0.01 * np.linalg.norm(pilot.gain)
+            if (aim.local.settings.steady.target != pilot.local.settings.steady.target).any():
                 self.schedule.near = min(2 * self.schedule.near, 0.5) if alike else NEAR
             else:
                 self._slacken(
                     min(1.1 * self.schedule.slack, SLACK) if alike else self.schedule.slack / 2
                 )
-            self._use(partial(self._pilot.aim, aim))
+            self._use(partial(pilot.aim, aim))
 
     def _slacken(self, slack: float) -> None:
         self.schedule.slack = max(slack, 1)

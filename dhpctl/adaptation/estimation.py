@@ -64,7 +64,7 @@ class Estimation:
             hidden=bool((kalman.source < 0).any()),
             anchored=problem.learned or bool(scenario.inputs),
             named=self._code.addresses[2],
-            readings=np.full(len(problem.estimated) + 1, np.nan),
+            readings=problem.readings(),
             parameters=problem.values.copy(),
             prior=self._prior,
             designed=problem.values.copy(),
@@ -139,7 +139,7 @@ class Estimation:
             source=source,
             echo=problem.echo,
             wander=np.hstack([(PRECISION * travel) ** 2, self._wander()]),
-            bound=np.where(np.arange(count) < len(problem.estimated), 2.5, 200.0),
+            bound=np.where(np.arange(count) < len(problem.scenario.estimated), 2.5, 200.0),
             monitor=monitor(
                 rough, 0.3 * PRECISION * float(travel.min()), bool(known and known.window == 1)
             ),

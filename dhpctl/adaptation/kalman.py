@@ -78,6 +78,12 @@ class Filter(NamedTuple):
 
 
 @inline
+def settled(f: Filter) -> bool:
+    """Return whether the plant has rested for so long that only offsets are learned."""
+    return bool(f.rested[0] > RESTED)
+
+
+@inline
 def _fill_rows(target: Array, count: int, source: Array, factor: float, size: int) -> None:
     for i in range(count):
         into, other = row(target, i), row(source, i)
@@ -99,7 +105,7 @@ def predict(f: Filter, action: Array, size: int) -> None:
         if f.order > 1 or f.substeps > 1:
             middle[i] = (middle[i] + x[i]) / 2
     call(f.motion.routine, middle, row(action, 0), x, constants, row(f.motion.values, 0))
-    if f.rested[0] > RESTED:
+    if settled(f):
         for k in range(len(f.motion.rows)):
             if f.motion.columns[k] >= n and not f.wander[f.motion.columns[k]]:
                 f.motion.values[k] = 0
@@ -226,7 +232,7 @@ def update(f: Filter, size: int) -> None:
         if j < n:
             f.state[j] += change[j] * f.scale[j]
         elif math.isfinite(change[j]):
-            if f.rested[0] > RESTED and f.wander[j]:
+            if settled(f) and f.wander[j]:
                 f.drift[j - n] += (change[j] - f.drift[j - n]) / TREND
             f.theta[j - n] = min(max(f.theta[j - n] + change[j], -f.bound[j - n]), f.bound[j - n])
 

@@ -132,7 +132,7 @@ def _filter(o: Observer, learn: bool) -> int:
             sound = False
     _remember(o, applied, sound)
     kalman.note_rest(f, o.joined[0] > 1 and _at_rest(o))
-    if size > n and f.rested[0] > kalman.RESTED:
+    if size > n and kalman.settled(f):
         monitor.fade(f.monitor)
     back = monitor.acknowledge(f.monitor) if changed else 0
     if changed and learn:
@@ -172,7 +172,7 @@ def _at_rest(o: Observer) -> bool:
         if o.wraps[i]:
             error -= 2 * math.pi * math.floor(error / (2 * math.pi) + 0.5)
         furthest = max(furthest, abs(error) * o.restless[i])
-    return furthest < max(monitor.stillness(f.monitor), CREEP * (f.rested[0] > kalman.RESTED))
+    return furthest < max(monitor.stillness(f.monitor), CREEP * kalman.settled(f))
 
 
 @inline

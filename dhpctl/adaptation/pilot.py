@@ -7,7 +7,7 @@ import numpy as np
 from dhpctl.arrays import Array
 from dhpctl.learning import riccati
 from dhpctl.learning.graph import Graph
-from dhpctl.learning.plan import Local
+from dhpctl.learning.plan import Local, safest_gain
 from dhpctl.learning.policy import Policy
 from dhpctl.learning.training import Actor
 
@@ -18,10 +18,12 @@ STALE = 1.25
 
 
 class Aim(NamedTuple):
-    """A design, whether the live network is unfit for it, and the policy's constants."""
+    """A design, whether the live network is unfit for it, and the policy's gain and constants."""
 
     local: Local
     stale: bool
+    interim: bool  # whether a new actor will follow if this one is stale
+    gain: Array
     constants: Array
     installs: int  # how many actors had been installed when this was worked out
 
@@ -39,10 +41,10 @@ class Pilot:
             steady.parameters.copy(),
             local.gain.copy(),
         )
-        self._installs = 0
+        self._installs, self._interim = 0, False
         self.aim(local)
 
-    def prepared(self, local: Local) -> Aim:
+    def prepared(self, local: Local, interim: bool) -> Aim:
         """Work out all that `aim` needs. A network for quite another plant does harm."""
         actor, stale, installs = self.actor, False, self._installs
         if not np.array_equal(local.settings.steady.parameters, actor.parameters):
@@ -50,16 +52,19 @@ class Pilot:
             old, new = np.trace(costs, axis1=1, axis2=2)
             stale = bool(not old <= STALE * new and np.isfinite(new) and local.gain.any())
         gate = LINEAR if stale else actor.gate.item()
-        return Aim(
-            local, stale, self._graph.constants(local.settings._replace(gate=gate)), installs
-        )
+        gain = safest_gain(self._graph, local) if stale and interim else local.gain
+        constants = self._graph.constants(local.settings._replace(gate=gate))
+        return Aim(local, stale, interim, gain, constants, installs)
 
     def aim(self, aim: Local | Aim) -> None:
         """Act about another steady state or model."""
-        if isinstance(aim, Local) or aim.installs != self._installs:
-            aim = self.prepared(aim if isinstance(aim, Local) else aim.local)
-        self.local, self.stale, self.policy.rollout.constants[:] = aim[:3]
-        self.policy.rollout.actor.law[:] = aim.local.gain
+        if isinstance(aim, Local):
+            aim = self.prepared(aim, self._interim)
+        elif aim.installs != self._installs:
+            aim = self.prepared(aim.local, aim.interim)
+        self.local, self.stale, self._interim, self.gain = aim[:4]
+        self.policy.rollout.constants[:] = aim.constants
+        self.policy.rollout.actor.law[:] = aim.gain
 
     def install(self, actor: Actor) -> None:
         """Swap in another actor, whole."""

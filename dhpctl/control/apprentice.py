@@ -53,7 +53,7 @@ class Apprentice:
         )
         self.trainable = self.problem.learner.trains
         self.agenda = Agenda(background=self.problem.scenario.clock == "realtime")
-        self.readings = np.full(len(self.problem.estimated) + 1, np.nan)
+        self.readings = self.problem.readings()
         self.journal, self._measured = Journal(frame), np.zeros(len(frame.scale))
         self._receive = receiver(self.problem.scenario, self._measured)
         self.exploration = Exploration(course.explorer, frame, self.journal, self.agenda)

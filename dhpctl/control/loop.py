@@ -68,7 +68,6 @@ class Loop:
         self.trainable, self.corrects = problem.learner.trains, engine.method == "vgl"
         self.training: Training | None = None
         self.agenda = Agenda(background=problem.scenario.clock == "realtime")
-        self.readings = np.full(len(problem.estimated) + 1, np.nan)
         if self.corrects:
             actor = vgl.linear_actor(graph, engine.local.gain)
         else:
@@ -87,7 +86,6 @@ class Loop:
         self.adapter: Adapter | None = None
         if engine.estimation:
             self.observer = observer = engine.estimation.observer(acting)
-            self.readings = observer.readings
             self._observing, self._measured = pin(observer), observer.measured
             self._observe, self._follows = (
                 bind(observe, self._observing, True),
@@ -97,6 +95,7 @@ class Loop:
             self._learned |= observer.lasting()
             if problem.indirect:
                 self._aim()
+        self.readings = self.observer.readings if self.adapter else problem.readings()
         self.readings[:-1] = self._estimates(problem.values)
         self._receive = receiver(problem.scenario, self._measured)
 
@@ -206,7 +205,9 @@ class Loop:
         counts = ("changes", "retrainings", "rollbacks")
         return {
             "corrected": bool(self._learned["awake"][0]),
-            "estimates": dict(zip(problem.estimated, self.readings[:-1].tolist(), strict=True)),
+            "estimates": dict(
+                zip(problem.scenario.estimated, self.readings[:-1].tolist(), strict=True)
+            ),
             "delay": problem.scenario.delay + int(self._learned["lateness"][0]),
             **{name: int(getattr(self.adapter.schedule, name)) for name in counts},
         }
@@ -251,7 +252,7 @@ class Loop:
         self.adapter.recall(learned, self.nominal) if self.adapter else self._aim()
 
     def _estimates(self, parameters: Array) -> list[float]:
-        if not self.problem.estimated:
+        if not self.problem.scenario.estimated:
             return []
         return list(ca.DM(self.problem.estimates(ca.SX(parameters))).elements())
 

@@ -157,16 +157,15 @@ class Problem:
         pairs = zip(self.observed.names, target.tolist(), self.weight, strict=True)
         return {name: value for name, value, weight in pairs if weight}
 
-    @property
-    def estimated(self) -> list[str]:
-        """The parameters that are named in `estimate`, each once."""
-        return list(dict.fromkeys(self.scenario.model.estimate))
+    def readings(self) -> Array:
+        """Return room for the named parameters' estimates, and then a prediction's error."""
+        return np.full(len(self.scenario.estimated) + 1, np.nan)
 
     def estimates(self, p: ca.SX) -> ca.SX:
         """Return the parameters that are named in `estimate`, as `p` has corrected them."""
         own = (self.correction.parameters(p) if self.correction else p).elements()
         values = dict(zip(self.model.parameters, own, strict=False))
-        return ca.vertcat(ca.SX(0, 1), *map(values.get, self.estimated))
+        return ca.vertcat(ca.SX(0, 1), *map(values.get, self.scenario.estimated))
 
     @cached_property
     def credible(self) -> Array:

@@ -30,7 +30,7 @@ class Course:
         self._places = [*self._inputs, *range(ends[0], ends[-1]), self._constants.shape[1] - 1]
         self.inputs = [s.remembered(self._values[self._inputs])] if count else []
         self.target, self.point, self._watched = map(s.remembered, live)
-        self._gate, self.gain = s.remembered(self._constants[0, -1]), s.remembered(self._local.gain)
+        self._gate, self.gain = s.remembered(self._constants[0, -1]), s.remembered(loop.pilot.gain)
         self.nominal = s.remembered(loop.nominal.point)
         #: The parameters that designs are made for, which leave out dry friction.
         self._smooth = self._values.copy()

@@ -18,6 +18,8 @@ STEPS_TO_SETTLE = 60
 HOLDING_LOSS = 0.002
 #: The penalty at an observation's limit, as a share of a typical start's cost per step.
 BARRIER = 0.5
+#: A mode that grows by less than this share in a period is taken for an integrator.
+GROWTH = 1e-6
 
 
 class Local(NamedTuple):
@@ -91,6 +93,14 @@ def make_plan(graph: Graph, local: Local) -> Plan:
         steady_costate / whole,
         settling,
     )
+
+
+def safest_gain(graph: Graph, local: Local) -> Array:
+    """Return the gentle gain if the plant is unstable: there, one that saturates can lose it."""
+    A, _, H = linear = local.linear
+    if np.abs(np.linalg.eigvals(A)).max() <= 1 + GROWTH:
+        return local.gain
+    return _gentle_gain(graph, linear._replace(H=3 * H / np.trace(H)))
 
 
 def _solved(linear: Linear, gain: Array, value: Array) -> tuple[Array, Array]:

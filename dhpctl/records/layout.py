@@ -61,7 +61,7 @@ def columns_of(scenario: Scenario) -> dict[str, list[str]]:
         "action": scenario.actions,
         "applied": scenario.actions,
         "target": scenario.observations,
-        "estimate": dict.fromkeys(scenario.model.estimate),
+        "estimate": scenario.estimated,
     }
     return {group: [f"{group}.{name}" for name in names] for group, names in groups.items()}
 
