@@ -18,6 +18,8 @@ from dhpctl.native.kernels import bind, entry, intrinsic
 Value = TypeVar("Value", bound=tuple[Any, ...])
 
 _WORDS = 1024
+#: For each outline that has been pinned, its type and the kernel that lays it out.
+_known: dict[Any, tuple[Any, Any]] = {}
 
 
 class _Address(int):
@@ -30,10 +32,21 @@ class _Address(int):
 def pin(value: Value) -> Value:
     """Return a stand-in for `value` that only kernels can read."""
     memory = np.zeros(_WORDS, dtype=np.int64)
-    bind(_store, memory, value)(memory, value)
+    if (outline := _outline(value)) not in _known:
+        _known[outline] = _Pinned(numba.typeof(value)), bind(_store, memory, value)
     address = _Address(memory.ctypes.data)
-    address.kind, address.owned = _Pinned(numba.typeof(value)), (value, memory)
+    (address.kind, store), address.owned = _known[outline], (value, memory)
+    store(memory, value)
     return cast(Value, address)
+
+
+def _outline(value: Any) -> Any:
+    """Return all that a value's numba type depends on. `numba.typeof` takes far longer."""
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return numba.typeof(value) if isinstance(value, _Address) else type(value)
 
 
 class _Pinned(types.CPointer):  # type: ignore[misc]
