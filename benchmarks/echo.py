@@ -1,9 +1,14 @@
 """A bare pyzmq and msgpack echo: the floor under any round trip. Prints its endpoint."""
 
+import os
+from contextlib import suppress
+
 import msgpack
 import zmq
 
 if __name__ == "__main__":
+    with suppress(PermissionError):  # as a service with a short period does
+        os.nice(-10)
     socket = zmq.Context().socket(zmq.ROUTER)
     socket.bind("tcp://127.0.0.1:*")
     print(socket.getsockopt_string(zmq.LAST_ENDPOINT), flush=True)

@@ -1,10 +1,15 @@
 """The blocking Python client."""
 
+import os
 import select
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Self
 
 from dhpctl.clients.connection import Connection, Reply
+
+#: In lockstep, a reply is polled for over this many seconds. Waking an idle core can take longer.
+EAGER = 300e-6
 
 
 class Client(Connection):
@@ -25,7 +30,8 @@ class Client(Connection):
         rejects the state, and `TimeoutError` if no reply comes in time; either way the client
         stays usable.
         """
-        self._wait(self._exchange(self._state(observation, target, applied, end), timeout))
+        state = self._state(observation, target, applied, end)
+        self._wait(self._exchange(state, timeout), EAGER if timeout is None else 0)
         return self._reply
 
     def periods(self) -> Iterator[int]:
@@ -59,6 +65,9 @@ class Client(Connection):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _wait(self, exchange: Iterator[float]) -> None:
+    def _wait(self, exchange: Iterator[float], eager: float = 0.0) -> None:
+        watched, until = (self._descriptor,), time.perf_counter() + eager
         for seconds in exchange:
-            select.select((self._descriptor,), (), (), seconds)  # zmq.poll counts milliseconds
+            while time.perf_counter() < until and not select.select(watched, (), (), 0)[0]:
+                os.sched_yield()
+            select.select(watched, (), (), seconds)  # zmq.poll counts milliseconds

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Lock
 from time import perf_counter
 
 import msgpack
@@ -34,7 +33,7 @@ class Gate:
         self._pack, self._receive, self._option = msgpack.Packer().pack, socket.recv, socket.get
         # The sugar around `send` only deals with socket types that this is not.
         self._send = super(zmq.Socket, socket).send
-        self._replying = Priority.replying = Lock()
+        self._replying = Priority.replying
         self._replying.acquire()
         names = [*scenario.measured, *scenario.actions]
         # Deeply nested msgpack is slow to refuse, so a frame's length is checked first.

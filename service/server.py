@@ -59,11 +59,9 @@ class Server:
                 run_errands()
 
     def _count_crowd(self) -> None:
-        plants, period = (
-            len(self.desk.sessions) + len(self._parked),
-            self._keeper.controller.scenario.period,
-        )
-        Priority.crowded = self._realtime and plants / period >= CROWD
+        plants = len(self.desk.sessions) + len(self._parked)
+        crowded = self._realtime and plants >= CROWD * self._keeper.controller.scenario.period
+        Priority.pressed = Priority.brisk or crowded
 
     def _answer(self, request: Request, finish: Callable[[], Message] | None = None) -> None:
         self.serving = identity = request.identity

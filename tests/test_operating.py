@@ -3,6 +3,7 @@
 import json
 import stat
 import time
+from contextlib import ExitStack
 
 import pytest
 import zmq
@@ -116,19 +117,24 @@ def test_a_welcome_holds_what_a_watchdog_needs(mass_file):
     ]
 
 
-def test_a_brisk_service_learns_logs_and_saves_though_requests_never_pause(mass_file, tmp_path):
-    settings = "--set=period=0.004", "--set=learner.max_updates=50", "--save-every=0.2"
+@pytest.mark.parametrize(("period", "plants"), [(0.004, 1), (0.01, 12)], ids=["brisk", "crowded"])
+def test_a_pressed_service_learns_logs_and_saves_though_requests_never_pause(
+    mass_file, tmp_path, period, plants
+):
+    settings = f"--set=period={period}", "--set=learner.max_updates=50", "--save-every=0.2"
     saved, place, speed = tmp_path / "saved", 0.5, 0.0
-    with (
-        serving(mass_file, *settings, "--checkpoint", saved) as service,
-        Client("a", 0.004, ["place", "speed"], ["push"], endpoint=service.endpoint) as client,
-    ):
+    with serving(mass_file, *settings, "--checkpoint", saved) as service, ExitStack() as stack:
+        signals = period, ["place", "speed"], ["push"]
+        *_, client = [
+            stack.enter_context(Client(name, *signals, endpoint=service.endpoint))
+            for name in [*map(str, range(1, plants)), "a"]
+        ]
         deadline = time.monotonic() + 120
         while not checkpoint.read(saved).plants.get("a", {}).get("awake", [0])[0]:
             assert time.monotonic() < deadline
             for _ in range(1000):
                 [push] = client.step([place, speed]).action
-                place, speed = place + 0.004 * speed, speed + 0.004 * 3 * push
+                place, speed = place + period * speed, speed + period * 3 * push
         assert "'a': The plant differs from its model" in next(
             line for line in service.process.stderr if "'a'" in line
         )

@@ -29,8 +29,8 @@ class Priority:
     apart = False
     #: Whether the period is so short that all other work must give way at once.
     brisk = False
-    #: Whether so many plants are connected that there is as little room between requests.
-    crowded = False
+    #: Whether there is little room between requests: the period is brisk, or the plants are many.
+    pressed = False
     #: The reply loop holds this except while it waits for a request.
     replying = threading.Lock()
     #: The time up to which polite threads have booked their stints.
@@ -39,7 +39,7 @@ class Priority:
 
 def favour_replies(brisk: bool) -> None:
     """Make this thread, and ZeroMQ's if they start later, come before all learning."""
-    Priority.apart, Priority.brisk = True, brisk
+    Priority.apart, Priority.brisk, Priority.pressed = True, brisk, brisk
     sys.setswitchinterval(2e-5)  # how long a reply waits for the interpreter
     if brisk:
         with suppress(PermissionError):  # and before other programs, where that is allowed
@@ -55,8 +55,8 @@ def lower(pid: int) -> None:
 
 
 def after_reply(errand: Callable[[], object]) -> None:
-    """Do something that no action depends on: at once, unless a brisk plant is waiting."""
-    if Priority.brisk and threading.current_thread() is threading.main_thread():
+    """Do something that no action depends on: at once, unless the replies are pressed."""
+    if Priority.pressed and threading.current_thread() is threading.main_thread():
         ERRANDS.append(errand)
     else:
         errand()
@@ -71,7 +71,7 @@ def run_errands() -> None:
 
 @contextmanager
 def polite() -> Iterator[None]:
-    """Beside a brisk plant or a crowd, work in short stints during the block, between replies.
+    """While the replies are pressed, work in short stints between them during the block.
 
     A reply lets go of the interpreter at each use of its socket, and must then win it back from
     every thread that wants it. So polite threads book their stints one after another.
@@ -95,7 +95,7 @@ def polite() -> Iterator[None]:
         with suppress(PermissionError):  # the user has already put it lower
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # waking takes no core
             os.setpriority(os.PRIO_PROCESS, 0, _NICE + 5)
-    if pressed := Priority.brisk or Priority.crowded:
+    if pressed := Priority.pressed:
         sys.setprofile(rest)
     try:
         yield
