@@ -1,14 +1,18 @@
-"""A bare pyzmq and msgpack echo: the floor under any round trip. Prints its endpoint."""
+"""A bare pyzmq and msgpack echo: the floor under any round trip. Prints its endpoint.
+
+Its argument is the nice value to take, where that is allowed.
+"""
 
 import os
+import sys
 from contextlib import suppress
 
 import msgpack
 import zmq
 
 if __name__ == "__main__":
-    with suppress(PermissionError):  # as a service with a short period does
-        os.nice(-10)
+    with suppress(PermissionError):
+        os.nice(int(sys.argv[1]))
     socket = zmq.Context().socket(zmq.ROUTER)
     socket.bind("tcp://127.0.0.1:*")
     print(socket.getsockopt_string(zmq.LAST_ENDPOINT), flush=True)

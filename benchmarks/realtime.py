@@ -28,8 +28,8 @@ HELLO |= dict(zip(("observations", "actions"), SIGNALS, strict=True))
 
 
 @contextmanager
-def _echo() -> Iterator[Service]:
-    command = [sys.executable, Path(__file__).with_name("echo.py")]
+def _echo(nice: int = 0) -> Iterator[Service]:
+    command = [sys.executable, Path(__file__).with_name("echo.py"), str(nice)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Service(process, process.stdout.readline().strip())
@@ -145,7 +145,7 @@ def kilohertz() -> None:
 
     A virtual machine may stall more when both its cores work, so the echo is also run that way.
     """
-    with _echo() as echo, _service("period=0.001") as service:
+    with _echo(-10) as echo, _service("period=0.001") as service:  # each with the same priority
         for each in (echo, service):
             _pin(each.process.pid, CORES[-1:])
         _pin(os.getpid(), CORES[:1])
