@@ -18,6 +18,7 @@ from benchmarks.harness import DHPCTL, PLANTS, memory, serving, tell
 from dhpctl.clients import Client
 from dhpctl.clients.sockets import dealer
 from dhpctl.clients.watchdog import PATIENCE
+from dhpctl.records import layout
 
 PERIOD = 0.02
 SIGNALS = ["position", "velocity", "angle", "angle_rate"], ["force"]
@@ -132,6 +133,9 @@ def rubbish(count: int = 100_000) -> dict[str, object]:
     ):
         with Client("alone", PERIOD, *SIGNALS, endpoint=service.endpoint) as client:
             alone = [client.step(each).action for each in states]
+        recording = Path(tell(service.endpoint, "status")["recording"]["folder"]) / layout.FOLDER
+        while not any(each.stat().st_size for each in layout.streams(recording, "steps")):
+            time.sleep(0.01)  # the recorder makes its buffers at its first write
         hello = {"type": "hello", "protocol": 1, "plant": "bad", "period": PERIOD}
         hello |= dict(zip(("observations", "actions"), SIGNALS, strict=True))
         probe = {"type": "state", "episode": 0, "seq": 1, "observation": [0.1, 0, 0.1, 0]}
