@@ -70,10 +70,14 @@ HEAVIER["plant.events"] = [{"time": 10, "parameters": {"mass": 2}}]
 
 
 def test_a_pendulum_of_twice_the_mass_is_swung_up_again():
-    controller = trained("pendulum", {})
-    adaptive, frozen = (run(controller, HEAVIER, on, "pendulum")[1][1] for on in (True, False))
-    assert abs(np.sin(adaptive.last[0] / 2)) < 0.01
-    assert adaptive.cost < frozen.cost
+    """The mass changes at rest, so it shows only in the second swing. The third is informed."""
+    controller, thrice = dhpctl.Controller(dhpctl.load_scenario("pendulum")), {"duration": 75}
+    controller.train()
+    adaptive, frozen = (
+        run(controller, HEAVIER | thrice, on, "pendulum")[1] for on in (True, False)
+    )
+    assert all(abs(np.sin(each.last[0] / 2)) < 0.01 for each in adaptive)
+    assert adaptive[2].cost < frozen[2].cost
 
 
 @pytest.mark.parametrize("seed", [313, 319])
