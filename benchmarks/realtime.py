@@ -22,7 +22,7 @@ CARTPOLE = PLANTS / "tuning" / "cartpole.yaml"
 SIGNALS = ["position", "velocity", "angle", "angle_rate"], ["force"]
 CORES = sorted(os.sched_getaffinity(0))
 #: The echo and the service take this many turns at 1 kHz, as a machine's own stalls come in bursts.
-TURNS = 9
+TURNS = 21
 HELLO = {"type": "hello", "protocol": 1, "plant": "a", "period": 0.02}
 HELLO |= dict(zip(("observations", "actions"), SIGNALS, strict=True))
 
@@ -128,39 +128,22 @@ def _live(endpoint: str, name: str, period: float, seconds: float, changing: boo
     raise AssertionError
 
 
-@contextmanager
-def _busy(cores: list[int]) -> Iterator[None]:
-    """Use a core's idle time, as retraining does. Any other work takes it at once."""
-    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner:
-        try:
-            os.sched_setscheduler(spinner.pid, os.SCHED_IDLE, os.sched_param(0))
-            os.sched_setaffinity(spinner.pid, cores)
-            yield
-        finally:
-            spinner.kill()
-
-
 def kilohertz() -> None:
-    """Deadline misses at 1 kHz, while the pole keeps changing and the controller retraining.
-
-    A virtual machine may stall more when both its cores work, so the echo is also run that way.
-    """
+    """Deadline misses at 1 kHz, while the pole keeps changing and the controller retraining."""
     with _echo(-10) as echo, _service("period=0.001") as service:  # each with the same priority
         for each in (echo, service):
             _pin(each.process.pid, CORES[-1:])
         _pin(os.getpid(), CORES[:1])
         turns = []
         for turn in range(TURNS):
-            with _busy(CORES[-1:]):
-                loaded = _live(echo.endpoint, "busy", 0.001, 10, True)
             floor, ours = (_live(s.endpoint, str(turn), 0.001, 10, True) for s in (echo, service))
-            turns.append((ours, floor, loaded, ours - floor, ours - loaded))
+            turns.append((ours, floor, ours - floor))
             time.sleep(3)  # for the last retraining to end
         plants = tell(service.endpoint, "status")["plants"].values()
     _pin(os.getpid(), CORES)
     retrainings = sum(each["adaptation"]["retrainings"] for each in plants)
     print(f"% missed at 1 kHz, in {TURNS} turns of 10 s, with {retrainings} retrainings:")
-    names = "dhpctl", "echo", "echo on a busy core", "more than the echo", "more than the busy one"
+    names = "dhpctl", "echo", "more than the echo"
     for name, missed in zip(names, np.transpose(turns), strict=True):
         shown = ", ".join(f"{each:.2f}" for each in missed)
         print(f"  {name}: median {np.median(missed):.2f}, by turn {shown}", flush=True)
