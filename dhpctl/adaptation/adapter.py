@@ -37,6 +37,8 @@ PROBATION = 1000
 #: The ranges were chosen for the plant as it was, so many starts in them may now be marginal.
 #: They count for little in choosing an actor, or one that is poor everywhere else would win.
 FAILURE = 0.4
+#: They count for little in training too, if more than this share of starts are lost.
+LOST = 0.1
 #: Far starts also hide how rough an early actor is near the target, so a later one wins near ties.
 FAVOUR = 0.03
 #: A target that moves this share of its half-range gets a new design. The share doubles for as
@@ -51,7 +53,7 @@ FIRST_LOOK = 6
 def retrained(graph: Graph, local: Local, live: Actor) -> Actor:
     """Train on a corrected model, and return the better there of that actor and `live`."""
     trainer = Trainer(graph, local, FAILURE, FAVOUR)
-    trainer.train_briefly(check_wanted)
+    trainer.train_briefly(check_wanted, LOST)
     if trainer.advantage_over(live.weights, live.scale) > 0:
         return trainer.actor()
     return live._replace(parameters=local.settings.steady.parameters, gain=local.gain)

@@ -20,6 +20,8 @@ HOLDING_LOSS = 0.002
 BARRIER = 0.5
 #: A mode that grows by less than this share in a period is taken for an integrator.
 GROWTH = 1e-6
+#: An unstable plant needs some least gain. The gentle and the mild gain are these multiples of it.
+GENTLE, MILD = 1.5, 2.2
 
 
 class Local(NamedTuple):
@@ -96,11 +98,11 @@ def make_plan(graph: Graph, local: Local) -> Plan:
 
 
 def safest_gain(graph: Graph, local: Local) -> Array:
-    """Return the gentle gain if the plant is unstable: there, one that saturates can lose it."""
+    """Return a milder gain if the plant is unstable: there, one that saturates can lose it."""
     A, _, H = linear = local.linear
     if np.abs(np.linalg.eigvals(A)).max() <= 1 + GROWTH:
         return local.gain
-    return _gentle_gain(graph, linear._replace(H=3 * H / np.trace(H)))
+    return _gentle_gain(graph, linear._replace(H=3 * H / np.trace(H)), MILD)
 
 
 def _solved(linear: Linear, gain: Array, value: Array) -> tuple[Array, Array]:
@@ -110,8 +112,8 @@ def _solved(linear: Linear, gain: Array, value: Array) -> tuple[Array, Array]:
     )
 
 
-def _gentle_gain(graph: Graph, linear: Linear) -> Array:
-    """Raise the price of action until the gain seldom saturates, or can fall little further."""
+def _gentle_gain(graph: Graph, linear: Linear, times: float = GENTLE) -> Array:
+    """Raise the price of action until the gain seldom saturates, or is `times` its least."""
     first = len(graph.problem.states)
     dear = np.diag((np.arange(len(linear.H)) >= first).astype(float))
     prices = np.hstack([0, np.logspace(-4, 6, 16)])
@@ -119,7 +121,7 @@ def _gentle_gain(graph: Graph, linear: Linear) -> Array:
         0
     ]
     typical = np.nan_to_num(np.sqrt((gains**2).sum(axis=2).max(axis=1) / 3), nan=np.inf)
-    return np.asarray(np.nan_to_num(gains[np.argmax(typical <= max(1, 1.5 * typical.min()))]))
+    return np.asarray(np.nan_to_num(gains[np.argmax(typical <= max(1, times * typical.min()))]))
 
 
 def _settling(linear: Linear, gain: Array) -> int:

@@ -24,6 +24,8 @@ from dhpctl.learning.vgl import Vgl, linear_actor
 ROUNDS = (400, 1200, 3600, 10_800, 32_400)
 #: Another round follows the second, third and fourth only if that one saved this share of the cost.
 WORTHWHILE = (0.001, 0.01, 0.03)
+#: `Starts.one_in`, where the ranges are too wide for the plant.
+INWARD = 1.15
 
 
 class Actor(NamedTuple):
@@ -135,10 +137,16 @@ class Trainer:
         report = self._trials.report(self._best_score(), learner.updates, self._seconds)
         return report._replace(curve=list(self._curve))
 
-    def train_briefly(self, progress: Callable[[int, int], None]) -> Training:
-        """Train for as long as a running plant can be kept waiting."""
+    def train_briefly(self, progress: Callable[[int, int], None], lost: float = 1.0) -> Training:
+        """Train for as long as a running plant can be kept waiting.
+
+        If more than the share `lost` of starts cross a limit after the first round, most are drawn
+        nearer the target from then on. Hopeless ones would leave the actor rough everywhere.
+        """
         most = self._graph.problem.learner.max_updates or sum(ROUNDS)
         training = self.train(min(ROUNDS[0], most), progress)
+        if training.crossed > lost:
+            self.learner.starts.one_in = INWARD
         if training.reached > 0:  # otherwise the model is too wild to spend more on
             training = self.train(min(ROUNDS[1], most - training.updates), progress)
         if training.works and training.reached + training.crossed < 0.9:

@@ -32,13 +32,15 @@ class Starts:
         actions = (problem.limits - steady.action) / problem.action_scale
         box = np.hstack([states * problem.relevant, actions[:, graph.slewed]])
         self._low, self._high = box.astype(np.float32)[:, :, None]
+        #: One start in this many is drawn in towards the centre.
+        self.one_in = 3.0
 
     def fill(self, starts: Tape, rng: np.random.Generator) -> None:
         """Fill a tape with states."""
         place, resting, rest, radius = rng.random((4, *lanes(starts).shape), dtype=np.float32)
         states = self._low + np.clip(1.1 * place - 0.05, 0, 1) * (self._high - self._low)
         states *= np.where(resting < 0.3, rest**2, 1)
-        lanes(starts)[:] = states * np.minimum(3 * radius[:, :1] + 0.05, 1)
+        lanes(starts)[:] = states * np.minimum(self.one_in * radius[:, :1] + 0.05, 1)
 
 
 class Score(NamedTuple):
