@@ -123,3 +123,5 @@ def compact(path: Path) -> None:
             new.replace(path)
         finally:
             new.unlink(missing_ok=True)
+    del table
+    pa.default_memory_pool().release_unused()  # Arrow would keep twice the file's size
