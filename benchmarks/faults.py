@@ -124,6 +124,13 @@ def bad_messages(count: int) -> Iterator[list[bytes]]:
         yield [msgpack.packb(state | change)]
 
 
+def _recording_began(endpoint: str) -> bool:
+    """Return whether the service has written steps, or has tried to and failed."""
+    status = tell(endpoint, "status")["recording"]
+    files = layout.streams(Path(status["folder"]) / layout.FOLDER, "steps")
+    return bool(status["fault"]) or any(each.stat().st_size for each in files)
+
+
 def rubbish(count: int = 100_000) -> dict[str, object]:
     """Send bad messages beside a good plant, and compare its actions with an undisturbed one's."""
     states = np.random.default_rng(1).normal(0, 0.01, (count // 100, 4))
@@ -133,9 +140,8 @@ def rubbish(count: int = 100_000) -> dict[str, object]:
     ):
         with Client("alone", PERIOD, *SIGNALS, endpoint=service.endpoint) as client:
             alone = [client.step(each).action for each in states]
-        recording = Path(tell(service.endpoint, "status")["recording"]["folder"]) / layout.FOLDER
-        while not any(each.stat().st_size for each in layout.streams(recording, "steps")):
-            time.sleep(0.01)  # the recorder makes its buffers at its first write
+        while not _recording_began(service.endpoint):  # its first write makes its buffers
+            time.sleep(0.01)
         hello = {"type": "hello", "protocol": 1, "plant": "bad", "period": PERIOD}
         hello |= dict(zip(("observations", "actions"), SIGNALS, strict=True))
         probe = {"type": "state", "episode": 0, "seq": 1, "observation": [0.1, 0, 0.1, 0]}
