@@ -7,9 +7,9 @@ import pytest
 import dhpctl
 from benchmarks.harness import PLANTS
 from dhpctl.dynamics.problem import Problem
-from dhpctl.learning import potential
+from dhpctl.learning import batch, heads, potential
 from dhpctl.learning.graph import Graph
-from dhpctl.learning.network import weight_gradient
+from dhpctl.learning.network import matrices, weight_gradient
 from dhpctl.learning.plan import local_design, make_plan
 from dhpctl.learning.rollouts import advance, choose, costate_target, sense
 from dhpctl.learning.vgl import Vgl
@@ -27,7 +27,8 @@ def there_and_back(r):
         advance(r, t)
     for t in range(STEPS - 1, -1, -1):
         costate_target(r, t, DISCOUNT)
-    weight_gradient(r.actor.net, STEPS, 1)
+        for i in range(r.actor.net.slopes.shape[1]):
+            row(r.actor.net.slopes, t)[i] = heads.pulled(r.actor)[i]
 
 
 @numba.njit(_nrt=False)
@@ -93,6 +94,34 @@ def test_costates_and_the_actors_gradient(source, overrides):
     direction = np.sign(gradient) * rng.uniform(size=len(gradient))
     wanted = difference(net.weights, direction, lambda: costs().sum(), 2e-5)
     assert gradient @ direction == pytest.approx(wanted, rel=0.02)
+
+
+@numba.njit(_nrt=False)
+def teach_first_step(r):
+    batch._teach_actor(r, 0, row(r.scratch, 3)[0])
+
+
+@pytest.mark.parametrize("beyond", [0, 0.5], ids=["within bounds", "some wishes beyond them"])
+def test_the_actors_lesson_is_the_same_by_either_way_back(beyond):
+    _learner, rollout, rng = build("drone", {})
+    net, pinned = rollout.actor.net, pin(rollout)
+    lanes(rollout.state)[0] *= 0.02
+    there_and_back(pinned)
+    wish, action = lanes(rollout.actor.value)[0], lanes(rollout.action)[0]
+    assert (wish == action).all()
+    wish[0] += beyond
+    weight = lanes(rollout.scratch)[3, 0] = rng.uniform(size=32) * (np.arange(32) % 5 > 0)
+    teach_first_step(pinned)
+    over, push = wish - action, weight * lanes(rollout.action_slope)[0]
+    slope = np.where((over == 0) | (over * push > 0), push, 0) / (1 + 0.2 * over)
+    outputs = lanes(rollout.sensed)[0, -3] * rollout.actor.scale[:, None] * slope
+    last = slice(net.layers[-2, 2], net.output)
+    hidden = matrices(net.layers, net.weights)[-1][:, last].T @ outputs
+    wanted = np.vstack([hidden * (1 - lanes(net.units)[0, last] ** 2), outputs])
+    assert np.abs(wanted).max() > 0
+    np.testing.assert_allclose(
+        lanes(net.slopes)[0, last.start :], wanted, atol=1e-5 * np.abs(wanted).max()
+    )
 
 
 @numba.njit(_nrt=False)

@@ -122,6 +122,11 @@ def weight_gradient(layout: Looped, units: list[Array], slopes: list[Array]) -> 
     return [layout.outer(y, x) for y, x in zip(slopes, list(reads)[1:], strict=True)]
 
 
+def _eigenvectors(covariance: Array) -> Array:
+    """Read the lower triangle only, which is all that dhpctl keeps."""
+    return jnp.linalg.eigh(covariance, symmetrize_input=False)[1].T
+
+
 class Layer(NamedTuple):
     """A layer's weights and SOAP's memory of it. Pairs are of its outputs, then its inputs."""
 
@@ -167,7 +172,7 @@ class Soap(NamedTuple):
     def renewed(self) -> "Soap":
         """Return this with fresh eigenbases."""
         layers = [
-            layer._replace(bases=tuple(jnp.linalg.eigh(each)[1].T for each in layer.covariances))
+            layer._replace(bases=tuple(map(_eigenvectors, layer.covariances)))
             for layer in self.layers
         ]
         return self._replace(layers=layers)

@@ -18,7 +18,7 @@ from dhpctl.export.targets import allowed, steady_point
 from dhpctl.learning.network import FLAT, matrices
 from dhpctl.learning.policy import MAX_DELAY
 from dhpctl.learning.rules import Rules
-from dhpctl.native.blocks import LINE
+from dhpctl.native.vectors import LINE
 
 #: Every exported file has this near its start.
 MARK = "dhpctl export"

@@ -27,6 +27,20 @@ LOST = 0.25
 TRUST = 24.0
 
 
+class Share(NamedTuple):
+    """The lanes that one thread works on, with its own gradients."""
+
+    lanes: Rollout
+    critic: Potential
+    pool: Tape
+    age: Tape
+
+    def kept(self) -> dict[str, Tape]:
+        """Return the tapes that one update leaves for the next."""
+        last = {"state": self.lanes.state[-1:], "sensed": self.lanes.sensed[-1:]}
+        return {"pool": self.pool, "age": self.age} | last
+
+
 class Tuning(NamedTuple):
     """What changes from one problem, or one update, to the next."""
 
@@ -38,19 +52,23 @@ class Tuning(NamedTuple):
 
 @partial(entry, nogil=True)
 def gradients(
-    r: Rollout, critic: Potential, starts: Tape, age: Tape, index: int, tuning: Tuning
+    share: Share, index: int, discount: float, trace: float, lifetime: float, failure: float
 ) -> None:
-    """Continue each lane for a window of steps, and write both networks' gradients."""
+    """Continue each lane for a window of steps, and write both networks' gradients.
+
+    Fresh lanes start from step `index` of the pool. The other numbers are a `Tuning`.
+    """
+    r, critic = share.lanes, share.critic
     steps, samples = len(r.cost), len(critic.said) - 1
-    _restart(r, row(starts, index), row(age, 0), tuning.lifetime)
+    _restart(r, row(share.pool, index), row(share.age, 0), lifetime)
     for t in range(steps):
         choose(r, t)
         advance(r, t)
         alive = within(r, t + 1, LOST)
         if total(1 - alive):
             keep(r, t + 1, alive)
-            row(r.cost, t)[r.cost.shape[1] - 1] *= where(alive, 1, tuning.failure)
-    _sweep(r, critic, tuning)
+            row(r.cost, t)[r.cost.shape[1] - 1] *= where(alive, 1, failure)
+    _sweep(r, critic, discount, trace)
     weight_gradient(r.actor.net, 2 * samples, steps // samples // 2)
     weight_gradient(critic.net, 2 * samples, 1)
 
@@ -68,7 +86,7 @@ def _restart(r: Rollout, fresh: Row, age: Row, lifetime: float) -> None:
 
 
 @inline
-def _sweep(r: Rollout, critic: Potential, tuning: Tuning) -> None:
+def _sweep(r: Rollout, critic: Potential, discount: float, trace: float) -> None:
     """Carry costates and values back through the window, leaving lessons in the networks.
 
     A step counts in inverse proportion to the root of its cost-to-go, so that near and far starts
@@ -81,8 +99,8 @@ def _sweep(r: Rollout, critic: Potential, tuning: Tuning) -> None:
         row(r.target, steps)[i] = row(critic.said, samples)[i]
     value = row(critic.said, samples)[n]
     for t in range(steps - 1, -1, -1):
-        costate_target(r, t, tuning.discount)
-        value = minimum(step_cost(r, t) + tuning.discount * value, 1e9)
+        costate_target(r, t, discount)
+        value = minimum(step_cost(r, t) + discount * value, 1e9)
         target, size = row(r.target, t), potential.size(value)
         length = potential.length(critic, target)
         trusted = where(length < 1e15, minimum(TRUST * size / length, 1), 0)
@@ -95,20 +113,30 @@ def _sweep(r: Rollout, critic: Potential, tuning: Tuning) -> None:
             potential.teach(critic, t // apart, r, t, value)
             said = row(critic.said, t // apart)
             for i in range(n):
-                target[i] = said[i] + tuning.trace * (target[i] - said[i])
-            value = said[n] + tuning.trace * (value - said[n])
+                target[i] = said[i] + trace * (target[i] - said[i])
+            value = said[n] + trace * (value - said[n])
 
 
 @inline
 def _teach_actor(r: Rollout, t: int, weight: Pack) -> None:
     """Leave the actor's lesson. A wish beyond a bound is pulled back if the optimum lies inside."""
-    slope = row(r.scratch, 0)
+    slope, slopes, returning = (
+        row(r.scratch, 0),
+        row(r.actor.net.slopes, t),
+        zero(row(r.scratch, 0)),
+    )
     wish, action, wanted = row(r.actor.value, t), row(r.action, t), row(r.action_slope, t)
     for j in range(r.action.shape[1]):
         over = wish[j] - action[j]
         push = where(weight, wanted[j] * weight, 0)
         slope[j] = push * where(abs(over), over * push > 0, 1) / (1 + 0.2 * abs(over))
-    heads.teach(r.actor, t, slope, gate(r, t), 1 + r.features)
+        returning += over * push > 0
+    if total(returning):
+        heads.teach(r.actor, t, slope, gate(r, t), slopes, 1 + r.features)
+    else:  # the costates have just taken the same way back
+        pulled = heads.pulled(r.actor)
+        for i in range(1 + r.features, r.actor.net.slopes.shape[1]):
+            slopes[i] = where(weight, weight * pulled[i], 0)
 
 
 @partial(entry, nogil=True)

@@ -65,21 +65,27 @@ def evaluate(head: Head, t: int, state: Row, features: Row, count: int, gate: Pa
 
 
 @inline
-def teach(head: Head, t: int, slope: Row, gate: Pack, lowest: int) -> None:
-    """Carry a slope in y back through the network, as far as row `lowest`."""
-    outputs = skip(row(head.net.slopes, t), head.net.output)
+def teach(head: Head, t: int, slope: Row, gate: Pack, slopes: Row, lowest: int) -> None:
+    """Carry a slope in y back through the network into `slopes`, as far as row `lowest`."""
+    outputs = skip(slopes, head.net.output)
     for j in range(len(head.scale)):
         outputs[j] = gate * row(head.scale, j)[0] * slope[j]
-    backward(head.net, t, lowest)
+    backward(head.net, t, slopes, lowest)
+
+
+@inline
+def pulled(head: Head) -> Row:
+    """Return the slopes of the last `pull`. They borrow the last step's, which is never taught."""
+    return row(head.net.slopes, len(head.net.slopes) - 1)
 
 
 @inline
 def pull(head: Head, t: int, slope: Row, gate: Pack, state_slope: Row) -> Pack:
     """Add to `state_slope` what a slope in y gives through L, and return what it gives in g.
 
-    What it gives in the features is left in the network's input slopes.
+    What it gives in the features is left in `pulled`.
     """
-    teach(head, t, slope, gate, 1)
+    teach(head, t, slope, gate, pulled(head), 1)
     outputs, linear = skip(row(head.net.units, t), head.net.output), row(head.linear, t)
     gate_slope = zero(slope)
     for j in range(len(head.scale)):

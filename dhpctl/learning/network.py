@@ -7,7 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
-from dhpctl.native.blocks import TILE, block, load, outer_tile, rows_in, store, strip, times
+from dhpctl.native.blocks import (
+    TILE,
+    block,
+    keep_apart,
+    load,
+    outer_tile,
+    rows_in,
+    short_block,
+    store,
+    strip,
+    times,
+    turned_block,
+    turned_times,
+    untangled,
+)
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import (
     Pack,
@@ -94,18 +108,29 @@ def clear(x: Row, count: int) -> None:
         x[i] = zero(x)
 
 
-@kernel
+@inline
 def multiply(matrix: Row, x: Row, reads: int, y: Row, writes: int, hidden: bool) -> None:
     """Write y = M x, or for a `hidden` layer its tanh."""
-    many, few = block(x), strip(x)
-    whole = writes - writes % rows_in(many, x)
-    for j in range(0, whole, rows_in(many, x)):
-        store(skip(y, j), times(many, skip(matrix, j * reads), reads, 1, x, reads))
-    for j in range(0, whole * hidden, rows_in(few, x)):
-        store(skip(y, j), tanh(load(skip(y, j), few)))
-    for j in range(whole, writes):
-        one = times(zero(x), skip(matrix, j * reads), reads, 1, x, reads)
-        y[j] = tanh(one) if hidden else one
+    keep_apart(x)
+    done = _multiply_blocks(block(x), matrix, x, reads, y, 0, writes)
+    done = _multiply_blocks(short_block(x), matrix, x, reads, y, done, writes)
+    _multiply_blocks(zero(x), matrix, x, reads, y, done, writes)
+    if hidden:
+        few = strip(x)
+        whole = writes - writes % rows_in(few, x)
+        for j in range(0, whole, rows_in(few, x)):
+            store(skip(y, j), tanh(load(skip(y, j), few)))
+        for j in range(whole, writes):
+            y[j] = tanh(y[j])
+
+
+@inline
+def _multiply_blocks(like: Pack, matrix: Row, x: Row, reads: int, y: Row, j: int, end: int) -> int:
+    """Write as many whole blocks as there are from row `j` on, and return the next row."""
+    while j + rows_in(like, x) <= end:
+        store(skip(y, j), times(like, skip(matrix, j * reads), x, reads))
+        j += rows_in(like, x)
+    return j
 
 
 @inline
@@ -114,7 +139,7 @@ def product(matrix: Singles, x: Row, y: Row) -> None:
     multiply(row(matrix, 0), x, matrix.shape[1], y, matrix.shape[0], False)
 
 
-@kernel
+@inline
 def forward(net: Network, t: int) -> None:
     """Compute every unit of step `t` from its inputs."""
     units = row(net.units, t)
@@ -125,35 +150,39 @@ def forward(net: Network, t: int) -> None:
 
 
 @kernel
-def backward(net: Network, t: int, lowest: int) -> None:
-    """Carry the outputs' slopes at step `t` back to every row from `lowest` on.
+def backward(net: Network, t: int, slopes: Row, lowest: int) -> None:
+    """Carry the outputs' `slopes` at step `t` back to every row from `lowest` on.
 
     The network must have shortcuts, and more than one lane.
     """
-    slopes = row(net.slopes, t)
-    many = block(slopes)
+    keep_apart(slopes)
+    units = row(net.units, t)
     for reader in range(len(net.layers) - 1, -1, -1):
-        first = row(net.layers, reader - 1)[2] if reader else lowest
-        end = row(net.layers, reader)[2]
-        whole = end - (end - first) % rows_in(many, slopes)
-        for unit in range(first, whole, rows_in(many, slopes)):
-            _gather(net, t, reader, unit, many)
-        for unit in range(whole, end):
-            _gather(net, t, reader, unit, zero(slopes))
+        unit = row(net.layers, reader - 1)[2] if reader else lowest
+        unit = _gather(turned_block(slopes), net, units, slopes, reader, unit)
+        unit = _gather(short_block(slopes), net, units, slopes, reader, unit)
+        _gather(zero(slopes), net, units, slopes, reader, unit)
 
 
 @inline
-def _gather(net: Network, t: int, reader: int, unit: int, sums: Pack) -> None:
-    """Write the slopes of a block of units, which layer `reader` and all after it read."""
-    slopes = row(net.slopes, t)
-    for index in range(reader, len(net.layers)):
-        line = row(net.layers, index)
-        matrix = row(net.weights, line[4] + unit - line[0])
-        sums += times(sums, matrix, 1, line[1], skip(slopes, line[2]), line[3])
-    if reader:
-        values = load(skip(row(net.units, t), unit), sums)
-        sums *= 1 - values * values
-    store(skip(slopes, unit), sums)
+def _gather(like: Pack, net: Network, units: Row, slopes: Row, reader: int, unit: int) -> int:
+    """Write the slopes of whole blocks from `unit` on, which layer `reader` is the first to read.
+
+    Return the next unit.
+    """
+    while unit + rows_in(like, units) <= row(net.layers, reader)[2]:
+        sums = like
+        for index in range(reader, len(net.layers)):
+            line = row(net.layers, index)
+            matrix = row(net.weights, line[4] + unit - line[0])
+            sums = turned_times(sums, matrix, line[1], skip(slopes, line[2]), line[3])
+        sums = untangled(sums, slopes)
+        if reader:
+            values = load(skip(units, unit), sums)
+            sums *= 1 - values * values
+        store(skip(slopes, unit), sums)
+        unit += rows_in(like, units)
+    return unit
 
 
 @kernel

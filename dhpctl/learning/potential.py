@@ -79,7 +79,7 @@ def _square(net: Network, slot: int, features: Row, count: int, factor: Pack, lo
     for j in range(net.output, net.units.shape[1]):
         value += units[j] * units[j]
         slopes[j] = 2 * factor * units[j]
-    backward(net, slot, lowest)
+    backward(net, slot, slopes, lowest)
     return value
 
 

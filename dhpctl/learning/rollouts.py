@@ -114,15 +114,10 @@ def keep(r: Rollout, t: int, kept: Pack) -> None:
 
 
 @kernel
-def estimate(r: Rollout, head: Head, t: int) -> None:
-    """Evaluate the actor or the critic at step `t`."""
-    heads.evaluate(head, t, row(r.state, t * r.substeps), row(r.sensed, t), r.features, gate(r, t))
-
-
-@kernel
 def choose(r: Rollout, t: int) -> None:
     """Evaluate the actor at step `t`, and bring its wish within the bounds."""
-    estimate(r, r.actor, t)
+    state = row(r.state, t * r.substeps)
+    heads.evaluate(r.actor, t, state, row(r.sensed, t), r.features, gate(r, t))
     wish, action, m = row(r.actor.value, t), row(r.action, t), r.action.shape[1]
     bounds = skip(row(r.sensed, t), r.features)
     for j in range(m):
@@ -172,7 +167,7 @@ def costate_target(r: Rollout, t: int, discount: float) -> None:
 
 @inline
 def _add_actor_pull(r: Rollout, t: int) -> None:
-    """Add (∂u/∂x)ᵀ ∂Q/∂u to the target. The actor's network is left holding ∂Q's slopes."""
+    """Add (∂u/∂x)ᵀ ∂Q/∂u to the target."""
     m, target = r.action.shape[1], row(r.target, t)
     wish, slope = row(r.actor.value, t), row(r.action_slope, t)
     wish_slope, sensed_slope, back = row(r.scratch, 1), row(r.scratch, 2), row(r.scratch, 3)
@@ -183,7 +178,7 @@ def _add_actor_pull(r: Rollout, t: int) -> None:
         bound_slope[j], bound_slope[m + j] = below * slope[j], above * slope[j]
     bound_slope[2 * m] = heads.pull(r.actor, t, wish_slope, gate(r, t), target)
     for i in range(r.features):
-        sensed_slope[i] = row(r.actor.net.slopes, t)[1 + i]
+        sensed_slope[i] = heads.pulled(r.actor)[1 + i]
     state = row(r.state, t * r.substeps)
     call(r.routines.sense_back, state, sensed_slope, state, row(r.constants, 0), back)
     for i in range(r.state.shape[1]):

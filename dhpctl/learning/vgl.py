@@ -2,24 +2,24 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dhpctl.arrays import Array, Learned, Singles
 from dhpctl.learning import batch
+from dhpctl.learning.batch import Share
 from dhpctl.learning.graph import LANES, Graph
 from dhpctl.learning.heads import Weights
 from dhpctl.learning.network import layout, matrices
 from dhpctl.learning.optimiser import Optimiser
 from dhpctl.learning.plan import Plan
-from dhpctl.learning.potential import Potential, potential
+from dhpctl.learning.potential import potential
 from dhpctl.learning.rollouts import Rollout, Routines, rollout
 from dhpctl.learning.trials import Starts
 from dhpctl.native import packs
 from dhpctl.native.kernels import bind
-from dhpctl.native.packs import Tape, tape
+from dhpctl.native.packs import tape
 from dhpctl.native.pinning import pin
 from dhpctl.native.threads import together
 
@@ -49,20 +49,6 @@ def _set_shortcut(graph: Graph, output_layer: Singles, matrix: Array) -> None:
     output_layer[:, 1 : 1 + graph.states] = matrix / graph.feature_slopes
 
 
-class Share(NamedTuple):
-    """The lanes that one thread works on, with its own gradients."""
-
-    lanes: Rollout
-    critic: Potential
-    pool: Tape
-    age: Tape
-
-    def kept(self) -> dict[str, Tape]:
-        """Return the tapes that one update leaves for the next."""
-        last = {"state": self.lanes.state[-1:], "sensed": self.lanes.sensed[-1:]}
-        return {"pool": self.pool, "age": self.age} | last
-
-
 class Vgl:
     """An actor and a critic that start from the plan's gentle design, and lanes to train them on.
 
@@ -84,20 +70,25 @@ class Vgl:
         self._shares = shares = [self._share(None)]
         self.critic = shares[0].critic
         shares += [self._share(self.critic.net.weights) for _ in range(1, LANES // graph.width)]
-        self._nets = [
+        nets = [
             [each.lanes.actor.net for each in shares],
             [each.critic.net for each in shares],
         ]
-        for net, *_ in self._nets:
+        for net, *_ in nets:
             for hidden in matrices(net.layers, net.weights)[:-1]:
                 hidden[:] = rng.normal(0, SHARPNESS / math.sqrt(hidden.shape[1]), hidden.shape)
-        self._optimisers = [Optimiser(nets[0]) for nets in self._nets]
+        gains = self._settings.actor_gain, self._settings.critic_gain
+        self._optimisers = [
+            Optimiser(each, gain or 0) for each, gain in zip(nets, gains, strict=True)
+        ]
+        self._steps = [each.step for each in self._optimisers[::-1]]  # the longer starts first
         self.starts, self._pool = (
             Starts(graph, plan.settings.steady),
             tape(POOL, graph.states, LANES),
         )
-        self._pinned = [(pin(lanes), pin(critic), *tapes) for lanes, critic, *tapes in shares]
-        self._gradients = bind(batch.gradients, *self._pinned[0], 0, self._tuning())
+        pinned = list(map(pin, shares))
+        gradients = bind(batch.gradients, pinned[0], 0, *self._tuning())
+        self._batches = [partial(gradients, each) for each in pinned]
 
     def rollout(self, actor: Weights, steps: int) -> Rollout:
         """Return lanes in which `actor` drives the model, at the training step."""
@@ -134,21 +125,10 @@ class Vgl:
         if index == 0:
             self.starts.fill(self._pool, self._rng)
             self._deal("pool", packs.lanes(self._pool))
-        gains, shared = (
-            (self._settings.actor_gain, self._settings.critic_gain),
-            len(self._shares) > 1,
-        )
-        together([partial(self._gradients, *each, index, tuning) for each in self._pinned], shared)
-        together(
-            [partial(self._step, k, pace * (gain or 0)) for k, gain in enumerate(gains)], shared
-        )
+        shared = len(self._shares) > 1
+        together(self._batches, (index, *tuning), shared)
+        together(self._steps, (pace,), shared)
         self.updates += 1
-
-    def _step(self, network: int, rate: float) -> None:
-        first, *others = self._nets[network]
-        for other in others:
-            np.add(first.gradient, other.gradient, out=first.gradient)
-        self._optimisers[network].step(rate)
 
     def _lanes(self, name: str) -> list[Singles]:
         return [packs.lanes(each.kept()[name]) for each in self._shares]

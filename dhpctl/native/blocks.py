@@ -1,83 +1,56 @@
 """Matrix products on packs, in blocks that fill the vector registers.
 
 A block is several consecutive packs, and is itself a wide pack, so all arithmetic works on it.
+Where a pack is one register, loading a weight for each product would be the bottleneck. There,
+weights are loaded two at a time, and each of two registers holds half the lanes twice.
 """
 
 from collections.abc import Callable
 from itertools import product
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from dhpctl.native.kernels import intrinsic
-from dhpctl.native.packs import FAST, PackType, llvm, spread
+from dhpctl.native.packs import PackType
+from dhpctl.native.vectors import (
+    FAST,
+    FLOAT,
+    INDEX,
+    LINE,
+    LINES,
+    Lanes,
+    joined,
+    repeated,
+    split,
+    summed,
+    take,
+    totals,
+    zeros,
+)
 
-#: The floats in one register, and how many registers a block may take.
-LINE, LINES = (16, 16) if binding.get_host_cpu_features().get("avx512f") else (8, 8)
 #: Sums of outer products are taken in tiles this many rows high and wide.
 TILE = 4
-
-_FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
-
-
-def _take(builder: Any, a: Any, b: Any, places: Any) -> Any:
-    mask = [_INDEX(each) for each in places]
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, len(mask)), mask))
+#: Orders in which a processor weaves lanes at little or no cost: two registers, or one with itself.
+_TWOS, _EVENS = (sorted(range(LINE), key=bit.__and__) for bit in (2, 1))
 
 
-def _paired(values: list[Any], join: Callable[[Any, Any], Any]) -> Any:
-    """Join a power of two of values in pairs, until one is left."""
-    while len(values) > 1:
-        values = list(map(join, values[::2], values[1::2]))
-    return values[0]
+def _block_of(rows: Callable[[int], int]) -> Callable[..., Any]:
+    """Return an intrinsic that gives a block of zeros, of `rows(width)` packs like a pointer's."""
+
+    def typed(_: Any, pointer: Any) -> Any:
+        kind = PackType(pointer.dtype.width * max(rows(pointer.dtype.width), 1))
+        return kind(pointer), lambda context, *_: context.get_constant_null(kind)
+
+    return intrinsic(typed)
 
 
-def _joined(builder: Any, packs: list[Any]) -> Any:
-    return _paired(packs, lambda a, b: _take(builder, a, b, range(2 * a.type.count)))
-
-
-def _totals(builder: Any, vectors: list[Any]) -> Any:
-    """Return the sum of each vector's lanes, as one vector. Halving many at once is far quicker."""
-    size, count = vectors[0].type.count, len(vectors)
-    while size > 1:
-        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
-        lanes = range(vectors[0].type.count * min(len(vectors), 2))
-        halves = [[k for k in lanes if (k % size < size // 2) == low] for low in (True, False)]
-        vectors = [builder.fadd(*(_take(builder, a, b, half) for half in halves)) for a, b in pairs]
-        size //= 2
-    return (
-        _joined(builder, vectors) if count > 1 else builder.extract_element(vectors[0], _INDEX(0))
-    )
-
-
-def _at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
-
-
-def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
-    term = builder.fmul(a, b, flags=FAST)
-    builder.store(builder.fadd(builder.load(total), term, flags=FAST), total)
-
-
-def _sums(builder: Any, kind: Any, count: int) -> list[Any]:
-    return [cgutils.alloca_once_value(builder, ir.Constant(kind, None)) for _ in range(count)]
-
-
-@intrinsic
-def block(_: Any, pointer: Any) -> Any:
-    """Return the best block for the packs at `pointer`, of zeros."""
-    width = pointer.dtype.width
-    kind = PackType(width * min(LINE * LINES // width, 8) if width > 1 else LINE)
-    return kind(pointer), lambda context, *_: context.get_constant_null(kind)
-
-
-@intrinsic
-def strip(_: Any, pointer: Any) -> Any:
-    """Return the least block that fills a register, of zeros."""
-    kind = PackType(max(pointer.dtype.width, LINE))
-    return kind(pointer), lambda context, *_: context.get_constant_null(kind)
+#: The best blocks for `times` and `turned_times`, one for what those leave, and one for a register.
+block = _block_of(lambda width: LINE * LINES // max(width, 2 * LINE) if width > 1 else LINE)
+turned_block = _block_of(lambda width: LINE * LINES // width)
+short_block = _block_of(lambda width: LINE * LINES // max(width, 2 * LINE) // 2)
+strip = _block_of(lambda width: LINE // width)
 
 
 @intrinsic
@@ -85,6 +58,18 @@ def rows_in(_: Any, sums: Any, pointer: Any) -> Any:
     """Return how many of the packs at `pointer` make up a block."""
     count = sums.width // pointer.dtype.width
     return types.intp(sums, pointer), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def keep_apart(_: Any, pointer: Any) -> Any:
+    """Do not inline this kernel, unless it is for one lane. Wide copies only slow the compiling."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> None:
+        if pointer.dtype.width > 1:
+            builder.function.attributes.discard("alwaysinline")
+            builder.function.attributes.add("noinline")
+
+    return types.none(pointer), emit
 
 
 @intrinsic
@@ -107,98 +92,157 @@ def store(_: Any, pointer: Any, sums: Any) -> Any:
     return types.none(pointer, sums), emit
 
 
-def _across_lanes(context: Any, builder: Any, pack: Any, rows: int, arguments: Any) -> Any:
-    """Spread each weight over the lanes. A lone row is summed in parts, which can overlap."""
-    (matrix, down, across, x, reads), ways = arguments, max(4 // rows, 1)
-    kind, number = context.get_value_type(pack), reads.type
-    parts = [_sums(builder, kind, rows) for _ in range(ways)]
+def _at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
-    def add(totals: list[Any], i: Any) -> None:
+
+def _two(builder: Any, pointer: Any, index: Any) -> Any:
+    """Return two neighbouring weights, over and over, in two registers."""
+    both = builder.load(_at(builder, pointer, index, ir.DoubleType()), align=4)
+    return builder.bitcast(repeated(builder, both, LINE), ir.VectorType(FLOAT, 2 * LINE))
+
+
+def _woven(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    """Return the lanes of two registers by turns, in `order`."""
+    return take(builder, a, b, [lane + side for lane in order for side in (0, LINE)])
+
+
+def _unwoven(builder: Any, woven: Any, order: list[int]) -> list[Any]:
+    places = [2 * order.index(lane) for lane in range(LINE)]
+    return [take(builder, woven, woven, [each + side for each in places]) for side in (0, 1)]
+
+
+def _one_by_one(
+    builder: Any, sums: list[Any], rows: list[Any], step: Any, x: Any, reads: Any
+) -> Any:
+    """Spread each weight over the lanes. Those of a row are `step` apart."""
+
+    def factors(i: Any) -> Any:
         value = builder.load(builder.gep(x, [i]))
-        column = builder.gep(matrix, [builder.mul(i, across)])
-        for j, total in enumerate(totals):
-            weight = builder.load(builder.gep(column, [builder.mul(number(j), down)]))
-            _add_product(
-                builder, total, spread(context, builder, types.float32, pack, weight), value
-            )
+        for start in rows:
+            weight = builder.load(builder.gep(start, [builder.mul(i, step)]))
+            yield repeated(builder, weight, value.type.count), value
 
-    whole = builder.and_(reads, number(-ways))
-    with cgutils.for_range_slice(builder, number(0), whole, number(ways)) as (i, _):
-        for way, totals in enumerate(parts):
-            add(totals, builder.add(i, number(way)))
-    with cgutils.for_range_slice(builder, whole, reads, number(1)) as (i, _):
-        add(parts[0], i)
-    results = [
-        _paired(list(map(builder.load, each)), builder.fadd) for each in zip(*parts, strict=True)
-    ]
-    return _joined(builder, results)
+    return summed(builder, sums, reads, factors, ways=2 if len(sums) == 1 else 1)
 
 
-def _along_rows(builder: Any, rows: int, arguments: Any) -> Any:
-    """With one lane, take each row's weights a register at a time. `across` must be 1."""
-    (matrix, down, _, x, reads), kind = arguments, ir.VectorType(_FLOAT, LINE)
-    totals, number = _sums(builder, kind, rows), reads.type
-    places = ir.Constant(ir.VectorType(_INDEX, LINE), list(range(LINE)))
-    with cgutils.for_range_slice(builder, number(0), reads, number(LINE)) as (i, _):
-        left = builder.trunc(builder.sub(reads, i), _INDEX)
-        left = builder.insert_element(places, left, _INDEX(0))
-        wanted = builder.icmp_signed("<", places, _take(builder, left, left, [0] * LINE))
+def _two_reads(builder: Any, sums: list[Any], rows: list[Any], x: Any, reads: Any) -> Any:
+    """Take the weights of a row in twos, after the first if their number is odd."""
+    number = reads.type
+    odd = builder.and_(reads, number(1))
 
-        def some(pointer: Any, index: Any) -> Any:
-            arguments = _at(builder, pointer, index, kind), _INDEX(4), wanted, kind(None)
-            return llvm("masked.load", builder, kind, *arguments, suffix=".p0")
+    def factors(pair: Any) -> Any:
+        i = builder.add(builder.add(pair, pair), odd)
+        a, b = (builder.load(builder.gep(x, [each])) for each in (i, builder.add(i, number(1))))
+        woven = _woven(builder, a, b, _TWOS)
+        return [(_two(builder, start, i), woven) for start in rows]
 
-        value = some(x, i)
-        for j, total in enumerate(totals):
-            _add_product(
-                builder, total, some(matrix, builder.add(builder.mul(number(j), down), i)), value
-            )
-    return _totals(builder, list(map(builder.load, totals)))
+    pairs = summed(builder, zeros(len(rows), 2 * LINE), builder.ashr(reads, number(1)), factors)
+    halves = (builder.fadd(*_unwoven(builder, each, _TWOS)) for each in pairs)
+    sums = [builder.fadd(*each, flags=FAST) for each in zip(sums, halves, strict=True)]
+    return _one_by_one(builder, sums, rows, number(1), x, odd)
+
+
+def _two_rows(builder: Any, sums: list[Any], rows: list[Any], step: Any, x: Any, reads: Any) -> Any:
+    """Take the weights of neighbouring rows in twos. Each of `sums` has two rows, woven."""
+
+    def factors(i: Any) -> Any:
+        value = builder.load(builder.gep(x, [i]))
+        woven = _woven(builder, value, value, _EVENS)
+        return [(_two(builder, start, builder.mul(i, step)), woven) for start in rows[::2]]
+
+    return summed(builder, sums, reads, factors)
+
+
+def _one_lane(builder: Any, rows: list[Any], x: Any, reads: Any) -> Any:
+    """Take each row's weights a register at a time."""
+    line = reads.type(LINE)
+
+    def factors(part: Any) -> Any:
+        i = builder.mul(part, line)
+        lanes = Lanes(builder, LINE, builder.sub(reads, i))
+        value = lanes.load(builder.gep(x, [i]))
+        return [(lanes.load(builder.gep(start, [i])), value) for start in rows]
+
+    parts = builder.udiv(builder.add(reads, reads.type(LINE - 1)), line)
+    return totals(builder, summed(builder, zeros(len(rows), LINE), parts, factors))
 
 
 @intrinsic
-def times(_: Any, like: Any, matrix: Any, down: Any, across: Any, x: Any, reads: Any) -> Any:
-    """Return a block of the first rows of M x, where M[j, i] is `matrix[j * down + i * across]`."""
-    pack, rows = x.dtype, like.width // x.dtype.width
+def times(_: Any, like: Any, matrix: Any, x: Any, reads: Any) -> Any:
+    """Return a block of the first rows of M x, where M[j, i] is `matrix[j * reads + i]`."""
+    width = x.dtype.width
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if pack.width == 1:
-            return _along_rows(builder, rows, values[1:])
-        return _across_lanes(context, builder, pack, rows, values[1:])
+        (matrix, x, reads), count = values[1:], like.width // width
+        rows = [builder.gep(matrix, [builder.mul(reads.type(j), reads)]) for j in range(count)]
+        if width == 1:
+            return _one_lane(builder, rows, x, reads)
+        if width == LINE and count > 1:
+            return joined(builder, _two_reads(builder, zeros(count, width), rows, x, reads))
+        sums = _one_by_one(builder, zeros(count, width), rows, reads.type(1), x, reads)
+        return joined(builder, sums)
 
-    return like(like, matrix, types.intp, types.intp, x, types.intp), emit
+    return like(like, matrix, x, types.intp), emit
+
+
+@intrinsic
+def turned_times(_: Any, sums: Any, matrix: Any, step: Any, x: Any, reads: Any) -> Any:
+    """Return `sums` plus the first rows of M x, where M[j, i] is `matrix[j + i * step]`.
+
+    The result is only of use once it is `untangled`.
+    """
+    width = x.dtype.width
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = [builder.gep(values[1], [INDEX(j)]) for j in range(sums.width // width)]
+        way, size = (_two_rows, 2 * LINE) if width == LINE < sums.width else (_one_by_one, width)
+        return joined(builder, way(builder, split(builder, values[0], size), rows, *values[2:]))
+
+    return sums(sums, matrix, types.intp, x, types.intp), emit
+
+
+@intrinsic
+def untangled(_: Any, sums: Any, x: Any) -> Any:
+    """Return the block that `turned_times` has summed, with its rows in order."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not x.dtype.width == LINE < sums.width:
+            return values[0]
+        pairs = split(builder, values[0], 2 * LINE)
+        return joined(builder, [each for pair in pairs for each in _unwoven(builder, pair, _EVENS)])
+
+    return sums(sums, x), emit
 
 
 @intrinsic
 def outer_tile(
     _: Any, out: Any, down: Any, y: Any, rows: Any, x: Any, columns: Any, steps: Any, stride: Any
 ) -> Any:
-    """Write a tile of y xᵀ, summed over lanes and steps, as far as `rows` and `columns` go."""
-    size = min(x.dtype.width, LINE)
-    kind, whole = ir.VectorType(_FLOAT, size), types.intp
+    """Write a tile of y xᵀ, summed over lanes and steps, as far as `rows` and `columns` go.
+
+    A whole tile's packs are read even so. Tapes have a step to spare.
+    """
+    size, whole = min(x.dtype.width, LINE), types.intp
+    kind, parts = ir.VectorType(FLOAT, size), x.dtype.width // size
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         out, down, y, rows, x, columns, steps, stride = values
-        number, totals = steps.type, _sums(builder, kind, TILE * TILE)
+        number, lanes = steps.type, Lanes(builder, TILE, columns)
 
-        def within(count: Any) -> list[Any]:  # a short tile repeats its first line
-            exists = [builder.icmp_signed("<", number(k), count) for k in range(TILE)]
-            return [builder.select(each, number(k), number(0)) for k, each in enumerate(exists)]
+        def lines(pointer: Any, step: Any, part: int) -> list[Any]:
+            first = _at(builder, pointer, builder.mul(step, stride), kind)
+            return [
+                builder.load(builder.gep(first, [number(k * parts + part)])) for k in range(TILE)
+            ]
 
-        def lines(pointer: Any, now: Any, indices: list[Any], part: int) -> list[Any]:
-            packs = (_at(builder, pointer, builder.add(now, each), kind) for each in indices)
-            return [builder.load(builder.gep(each, [number(part)])) for each in packs]
+        def factors(step: Any) -> Any:
+            for part in range(parts):
+                yield from product(lines(y, step, part), lines(x, step, part))
 
-        js, ks = within(rows), within(columns)
-        with cgutils.for_range(builder, steps) as loop:
-            now = builder.mul(loop.index, stride)
-            for part in range(signature.args[4].dtype.width // size):
-                factors = product(lines(y, now, js, part), lines(x, now, ks, part))
-                for total, (a, b) in zip(totals, factors, strict=True):
-                    _add_product(builder, total, a, b)
-        sums = _totals(builder, list(map(builder.load, totals)))
-        for index, (j, k) in enumerate(product(js, ks)):
-            place = builder.gep(out, [builder.add(builder.mul(j, down), k)])
-            builder.store(builder.extract_element(sums, _INDEX(index)), place)
+        sums = totals(builder, summed(builder, zeros(TILE * TILE, size), steps, factors))
+        for j, line in enumerate(split(builder, sums, TILE)):
+            with builder.if_then(builder.icmp_signed("<", number(j), rows), likely=True):
+                lanes.store(line, builder.gep(out, [builder.mul(number(j), down)]))
 
     return types.none(out, whole, y, whole, x, whole, whole, whole), emit

@@ -35,6 +35,7 @@ _CACHE = _cache_folder()
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that other kernels call. It allocates nothing and counts no references."""
+    options = {"forceinline": False, **options}  # or it would take after its first caller
     options = {"_nrt": False, "no_cpython_wrapper": True, **_OPTIONS, **options}
     return cast(Function, numba.njit(**options)(function))
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.native.kernels import intrinsic
+from dhpctl.native.vectors import FAST, llvm, repeated
 
 Tape = NDArray[np.void]
 if TYPE_CHECKING:
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     Row = list[Any]
 else:
     Pack = Row = Any
-
-FAST = ("contract", "nsz")
 
 
 def tape(steps: int, rows: int, width: int) -> Tape:
@@ -69,11 +68,7 @@ def spread(context: Any, builder: Any, given: Any, pack: PackType, value: Any) -
     if isinstance(given, PackType):
         return value
     single = context.cast(builder, value, given, types.float32)
-    if pack.width == 1:
-        return single
-    empty = ir.Constant(context.get_value_type(pack), ir.Undefined)
-    first = builder.insert_element(empty, single, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), pack.width)(None))
+    return repeated(builder, single, pack.width) if pack.width > 1 else single
 
 
 lower_cast(types.Number, PackType)(spread)
@@ -115,19 +110,6 @@ def _pick(sign: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(sign, a, b), a, b)
 
 
-def llvm(
-    name: str, builder: Any, result: Any, *values: Any, flags: Any = (), suffix: str = ""
-) -> Any:
-    """Call one of LLVM's intrinsics, in its form for the last value's type."""
-    signature = ir.FunctionType(result, [value.type for value in values])
-    kind = values[-1].type
-    full_name = (
-        f"llvm.{name}.v{kind.count}f32" if isinstance(kind, ir.VectorType) else f"llvm.{name}.f32"
-    )
-    function = cgutils.get_or_insert_function(builder.module, signature, full_name + suffix)
-    return builder.call(function, values, fastmath=flags)
-
-
 def where(condition: Pack, yes: Pack, no: Pack) -> Pack:
     """Return `yes` in the lanes where `condition` is above 0, and `no` elsewhere."""
     return yes if condition > 0 else no
@@ -151,8 +133,8 @@ _define(operator.lt, 2, _compare("<"))  # a comparison gives 1 or 0 in each lane
 _define(operator.gt, 2, _compare(">"))
 _define(minimum, 2, _pick("<"))
 _define(maximum, 2, _pick(">"))
-_define(abs, 1, lambda builder, a: llvm("fabs", builder, a.type, a))
-_define(math.sqrt, 1, lambda builder, a: llvm("sqrt", builder, a.type, a))
+_define(abs, 1, lambda builder, a: llvm("fabs.", builder, a.type, a))
+_define(math.sqrt, 1, lambda builder, a: llvm("sqrt.", builder, a.type, a))
 _define(where, 3, lambda b, c, yes, no: b.select(b.fcmp_ordered(">", c, c.type(None)), yes, no))
 
 
@@ -165,7 +147,7 @@ def _total(_: Any, pack: Any) -> Any:
             return values[0]
         zero = ir.FloatType()(0)
         return llvm(
-            "vector.reduce.fadd", builder, zero.type, zero, *values, flags=("reassoc", "nsz")
+            "vector.reduce.fadd.", builder, zero.type, zero, *values, flags=("reassoc", "nsz")
         )
 
     return types.float32(pack), emit

@@ -12,15 +12,17 @@ def _second(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
-def together(calls: Sequence[Callable[[], None]], worthwhile: bool) -> None:
+def together(
+    calls: Sequence[Callable[..., None]], arguments: tuple[float, ...], worthwhile: bool
+) -> None:
     """Make calls that do not depend on each other. The results are the same with one core."""
     if not (worthwhile and len(os.sched_getaffinity(0)) > 1):
         for call in calls:
-            call()
+            call(*arguments)
         return
-    others = [_second(os.getpid()).submit(call) for call in calls[1:]]
+    others = [_second(os.getpid()).submit(call, *arguments) for call in calls[1:]]
     try:
-        calls[0]()
+        calls[0](*arguments)
     finally:
         for other in others:
             other.result()

@@ -1,0 +1,80 @@
+"""Products of small float32 matrices, which lie row after row at a pointer.
+
+BLAS first copies both factors into panels. At a network's sizes that takes a third of its time.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+
+from dhpctl.native.kernels import inline, intrinsic, kernel
+from dhpctl.native.packs import Row, skip
+from dhpctl.native.vectors import FAST, LINE, LINES, Lanes, repeated, summed, zeros
+
+#: The rows of a tile, which is one or two registers wide.
+HEIGHT = LINES // 2
+
+
+def _tile(width: int) -> Any:
+    """Return an intrinsic for the first tile of `gemm`, which may have fewer rows and columns."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        out, a, b, sizes, shares = values
+        rows, depth, down, columns = cgutils.unpack_tuple(builder, sizes)
+        keep, factor = (repeated(builder, x, width) for x in cgutils.unpack_tuple(builder, shares))
+        lanes, indices = Lanes(builder, width, columns), list(map(rows.type, range(HEIGHT)))
+        exists = [builder.icmp_signed("<", j, rows) for j in indices]
+        starts = [
+            builder.select(real, builder.gep(a, [builder.mul(j, depth)]), a)
+            for real, j in zip(exists, indices, strict=True)
+        ]
+
+        def factors(i: Any) -> Any:
+            value = lanes.load(builder.gep(b, [builder.mul(i, down)]))
+            for start in starts:
+                yield repeated(builder, builder.load(builder.gep(start, [i])), width), value
+
+        sums = summed(builder, zeros(HEIGHT, width), depth, factors)
+        places = [builder.gep(out, [builder.mul(j, down)]) for j in indices]
+        for real, place, total in zip(exists, places, sums, strict=True):
+            with builder.if_then(real, likely=True):
+                old = builder.fmul(keep, lanes.load(place), flags=FAST)
+                new = builder.fmul(factor, total, flags=FAST)
+                lanes.store(builder.fadd(old, new, flags=FAST), place)
+
+    def typed(_: Any, out: Any, a: Any, b: Any, sizes: Any, shares: Any) -> Any:
+        return types.none(out, a, b, sizes, types.UniTuple(types.float32, 2)), emit
+
+    return intrinsic(typed)
+
+
+_wide, _narrow = _tile(2 * LINE), _tile(LINE)
+
+
+@kernel
+def gemm(
+    out: Row, a: Row, b: Row, shape: tuple[int, int, int], shares: tuple[float, float], lower: bool
+) -> None:
+    """Make `out` into `shares[0]` out + `shares[1]` a b. `shape` is (rows, a's columns, columns).
+
+    With `lower`, what lies above the diagonal is of no use afterwards.
+    """
+    rows, depth, columns = shape
+    for top in range(0, rows, HEIGHT):
+        end = min(top + HEIGHT, columns) if lower else columns
+        for left in range(0, end, 2 * LINE):
+            corner, first = skip(out, top * columns + left), skip(a, top * depth)
+            sizes = rows - top, depth, columns, columns - left
+            if end - left > LINE:
+                _wide(corner, first, skip(b, left), sizes, shares)
+            else:
+                _narrow(corner, first, skip(b, left), sizes, shares)
+
+
+@inline
+def transpose(out: Row, matrix: Row, rows: int, columns: int) -> None:
+    """Write the transpose of a matrix of `rows` by `columns`."""
+    for i in range(columns):
+        for j in range(rows):
+            out[i * rows + j] = matrix[j * columns + i]
