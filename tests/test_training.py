@@ -105,9 +105,9 @@ def test_unseen_plants_come_near_the_optimum(name):
     problem = Problem.of(dhpctl.load_scenario(PLANTS / "unseen" / f"{name}.yaml"))
     controller, task = dhpctl.Controller(problem), Task(problem)
     controller.train()
-    found = list(paths(controller, task, task.starts(4, seed=5)))
+    found = list(paths(controller, task, task.starts(16, seed=5)))
     optimum = sum(task.optimum(path.states[:, 0], [path]) for path in found)
-    assert sum(path.cost for path in found) < 1.05 * optimum < np.inf
+    assert sum(path.cost for path in found) < 1.04 * optimum < np.inf
 
 
 def test_a_cost_function_that_pulls_off_the_steady_state_is_optimised(mass):
