@@ -1,6 +1,8 @@
 """What the default learner arrives at."""
 
 import os
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -159,6 +161,24 @@ def test_training_repeats_for_a_seed_and_counts_more_updates():
         return [controller.act([angle, 0.5])[0] for angle in np.linspace(-3, 3, 50)]
 
     assert action(1) == action(1) != action(2)
+
+
+def test_a_seed_gives_one_actor_however_many_threads_blas_has_and_leaves_it_those():
+    program = """if True:
+        import dhpctl, threadpoolctl
+        controller = dhpctl.Controller(dhpctl.load_scenario("cartpole"))
+        controller.train(120)
+        print(controller.snapshot({}).learned["trainer.actor"].tolist())
+        print(min(each["num_threads"] for each in threadpoolctl.threadpool_info()))
+    """
+    one, two = (
+        subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"OPENBLAS_NUM_THREADS": count}
+        ).splitlines()
+        for count in "12"
+    )
+    assert one[0] == two[0]
+    assert int(two[1]) == min(len(os.sched_getaffinity(0)), 2)
 
 
 def test_a_large_network_trains_alike_on_one_core_and_on_two_and_across_a_checkpoint(

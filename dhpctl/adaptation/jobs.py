@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from dhpctl.adaptation.priority import after_reply, polite, set_slice
+from dhpctl.native.threads import one_blas_thread
 
 Result = TypeVar("Result")
 
@@ -56,7 +57,7 @@ class Job(Generic[Result]):
     def _run(self, work: Callable[[], Result]) -> None:
         try:
             check_wanted()
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), one_blas_thread():
                 self.result = work()
         except Abandoned:
             pass

@@ -16,11 +16,13 @@ from dhpctl.learning.rollouts import Routines, rollout
 from dhpctl.learning.rules import Rules
 from dhpctl.learning.training import Trainer
 from dhpctl.native.compiler import compile_routines
+from dhpctl.native.threads import one_blas_thread
 
 
 class Engine:
     """Compiles a problem for one lane, and builds policies on it."""
 
+    @one_blas_thread()
     def __init__(self, problem: Problem) -> None:
         self.problem, self.graph = problem, Graph(problem)
         self.method = problem.learner.method

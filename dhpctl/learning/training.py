@@ -20,6 +20,7 @@ from dhpctl.learning.plan import Local, make_plan
 from dhpctl.learning.report import Training
 from dhpctl.learning.trials import Score, Trials
 from dhpctl.learning.vgl import Vgl, linear_actor
+from dhpctl.native.threads import one_blas_thread
 
 ROUNDS = (400, 1200, 3600, 10_800, 32_400)
 #: Another round follows the second, third and fourth only if that one saved this share of the cost.
@@ -45,6 +46,7 @@ class Trainer:
     last actor is kept unless it costs more than the best by the share `favour`.
     """
 
+    @one_blas_thread()
     def __init__(
         self, graph: Graph, local: Local, failure: float = 2.0, favour: float = 0.0
     ) -> None:
@@ -111,6 +113,7 @@ class Trainer:
         own = {"best": self.best, "average": self._average, "best_critic": self._best_critic}
         return self.learner.lasting() | own
 
+    @one_blas_thread()
     def train(
         self, iterations: int | None, progress: Callable[[int, int], None] | None
     ) -> Training:
