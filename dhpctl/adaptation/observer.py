@@ -13,7 +13,7 @@ from dhpctl.adaptation.rival import Rival
 from dhpctl.arrays import Array, Flags, Learned
 from dhpctl.learning.policy import MAX_DELAY
 from dhpctl.native.compiler import call
-from dhpctl.native.kernels import entry, inline, kernel
+from dhpctl.native.kernels import entry, inline, kernel, part
 from dhpctl.native.packs import row
 
 #: What `observe` reports, as bits: a value was not finite; the plant has changed; the model has
@@ -101,7 +101,7 @@ def observe(o: Observer, learn: bool) -> int:
     return news
 
 
-@inline
+@part
 def _filter(o: Observer, learn: bool) -> int:
     f, n, everything = o.filter, len(o.filter.state), len(o.filter.covariance)
     size = everything if learn and o.awake[0] else n
@@ -148,7 +148,7 @@ def _filter(o: Observer, learn: bool) -> int:
     return 0
 
 
-@inline
+@part
 def _watch(o: Observer, size: int) -> tuple[bool, bool]:
     """Return whether this period's innovations are plausible, and whether they confirm a change."""
     f, plausible, changed, missed = o.filter, True, False, 0.0
@@ -183,7 +183,7 @@ def _remember(o: Observer, applied: Array, sound: bool) -> None:
         line[i] = o.measured[i] if i < count else applied[i - count]
 
 
-@inline
+@part
 def _replay(o: Observer, periods: int) -> None:
     """Filter the last `periods` again with θ in doubt: they hold the first news of a change."""
     f = o.filter

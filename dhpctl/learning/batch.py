@@ -18,7 +18,7 @@ from dhpctl.learning.rollouts import (
     step_cost,
     within,
 )
-from dhpctl.native.kernels import entry, inline
+from dhpctl.native.kernels import entry, inline, part
 from dhpctl.native.packs import Pack, Row, Tape, minimum, row, skip, total, where, zero
 
 #: In training, a rollout is abandoned this many half-ranges beyond a limit.
@@ -85,7 +85,7 @@ def _restart(r: Rollout, fresh: Row, age: Row, lifetime: float) -> None:
     sense(r, 0)
 
 
-@inline
+@part
 def _sweep(r: Rollout, critic: Potential, discount: float, trace: float) -> None:
     """Carry costates and values back through the window, leaving lessons in the networks.
 
@@ -117,7 +117,7 @@ def _sweep(r: Rollout, critic: Potential, discount: float, trace: float) -> None
             value = said[n] + trace * (value - said[n])
 
 
-@inline
+@part
 def _teach_actor(r: Rollout, t: int, weight: Pack) -> None:
     """Leave the actor's lesson. A wish beyond a bound is pulled back if the optimum lies inside."""
     slope, slopes, returning = (

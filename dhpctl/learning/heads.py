@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.learning.network import Network, backward, forward, network, product
-from dhpctl.native.kernels import inline
+from dhpctl.native.kernels import inline, part
 from dhpctl.native.packs import Pack, Row, Tape, row, skip, tape, zero
 
 
@@ -50,7 +50,7 @@ class Weights(NamedTuple):
         )
 
 
-@inline
+@part
 def evaluate(head: Head, t: int, state: Row, features: Row, count: int, gate: Pack) -> None:
     """Write y for step `t`, from the state and its `count` features."""
     units, linear, value = row(head.net.units, t), row(head.linear, t), row(head.value, t)
@@ -64,7 +64,7 @@ def evaluate(head: Head, t: int, state: Row, features: Row, count: int, gate: Pa
         )
 
 
-@inline
+@part
 def teach(head: Head, t: int, slope: Row, gate: Pack, slopes: Row, lowest: int) -> None:
     """Carry a slope in y back through the network into `slopes`, as far as row `lowest`."""
     outputs = skip(slopes, head.net.output)
@@ -79,7 +79,7 @@ def pulled(head: Head) -> Row:
     return row(head.net.slopes, len(head.net.slopes) - 1)
 
 
-@inline
+@part
 def pull(head: Head, t: int, slope: Row, gate: Pack, state_slope: Row) -> Pack:
     """Add to `state_slope` what a slope in y gives through L, and return what it gives in g.
 

@@ -9,7 +9,7 @@ from dhpctl.learning import heads
 from dhpctl.learning.graph import Graph, Settings
 from dhpctl.learning.heads import Head, Weights
 from dhpctl.native.compiler import call
-from dhpctl.native.kernels import inline, kernel
+from dhpctl.native.kernels import inline, kernel, part
 from dhpctl.native.packs import Pack, Tape, maximum, minimum, row, skip, tape, where
 
 
@@ -113,7 +113,7 @@ def keep(r: Rollout, t: int, kept: Pack) -> None:
     sense(r, t)
 
 
-@kernel
+@inline
 def choose(r: Rollout, t: int) -> None:
     """Evaluate the actor at step `t`, and bring its wish within the bounds."""
     state = row(r.state, t * r.substeps)
@@ -165,7 +165,7 @@ def costate_target(r: Rollout, t: int, discount: float) -> None:
         target[i] += cost[i] - steady[i]
 
 
-@inline
+@part
 def _add_actor_pull(r: Rollout, t: int) -> None:
     """Add (∂u/∂x)ᵀ ∂Q/∂u to the target."""
     m, target = r.action.shape[1], row(r.target, t)

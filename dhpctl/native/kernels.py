@@ -35,7 +35,8 @@ _CACHE = _cache_folder()
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that other kernels call. It allocates nothing and counts no references."""
-    options = {"forceinline": False, **options}  # or it would take after its first caller
+    # An option left out would be taken from whichever caller happened to be compiled first.
+    options = {"forceinline": False, "fastmath": False, **options}
     options = {"_nrt": False, "no_cpython_wrapper": True, **_OPTIONS, **options}
     return cast(Function, numba.njit(**options)(function))
 
@@ -43,6 +44,11 @@ def kernel(function: Function, **options: Any) -> Function:
 def inline(function: Function) -> Function:
     """Compile a small kernel into each of its callers."""
     return kernel(function, forceinline=True)
+
+
+def part(function: Function) -> Function:
+    """Paste a kernel into its callers as source. Compiled alone, it would compile all it calls."""
+    return kernel(function, inline="always")
 
 
 def entry(function: Function, **options: Any) -> Function:
