@@ -22,6 +22,7 @@ LEARNED = {
     "duration": 60,
     "plant.start.place": 0.2,
 }
+SPRING = "def dynamics(x, u, p):\n    return [x[1], u[0] - 2 * x[0] ** 3 - x[1] * abs(x[1])]"
 PLACE_ONLY = SCENARIO.replace("  speed: {range: [-1, 1], weight: 0.1}\n", "")
 STATES = {"plant.states": {"place": {"range": [-1, 1]}, "speed": {"range": [-1, 1]}}}
 
@@ -94,13 +95,12 @@ def test_constant_and_redundant_channels_are_left_out(mass):
 
 
 def test_a_nonlinear_plant_gets_units_and_ends_near_the_cost_with_its_equations(mass):
-    model = "def dynamics(x, u, p):\n    return [x[1], u[0] - 2 * x[0] ** 3 - x[1] * abs(x[1])]"
-    controller = run(mass(LEARNED, model=model))[0]
+    controller = run(mass(LEARNED, model=SPRING))[0]
     assert controller.adaptation["model"]["units"]
     trial = {"plant.start.place": 0.6, "duration": 8}
-    informed = dhpctl.Controller(mass(trial, model=model))
+    informed = dhpctl.Controller(mass(trial, model=SPRING))
     informed.train(400)
-    problem = Problem.of(mass(trial, model=model))
+    problem = Problem.of(mass(trial, model=SPRING))
     ours, theirs = (Simulation(problem).run(c.reply)[0].cost for c in (controller, informed))
     assert ours < 1.03 * theirs
 
@@ -144,6 +144,19 @@ def test_a_checkpoint_goes_on_exactly(mass, tmp_path, stop):
     loaded = dhpctl.Controller.load(tmp_path / "saved")
     kept, resumed = (run(mass(noisy), each)[1] for each in (controller, loaded))
     assert (kept == resumed).all()
+
+
+@pytest.mark.parametrize("copy", ["load", "fork"])
+def test_a_copy_keeps_the_record_of_training_and_trains_on_from_its_actor(mass, tmp_path, copy):
+    controller = run(mass(LEARNED, model=SPRING))[0]
+    controller.save(tmp_path / "saved")
+    other = controller.fork() if copy == "fork" else dhpctl.Controller.load(tmp_path / "saved")
+    assert other.training == controller.training is not None
+    other.loop.live.loop.training = None  # as from a checkpoint that an earlier version wrote
+    for each in (controller, other):
+        each.train(1)
+    ours, theirs = (each.remembered()["live.actor"] for each in (controller, other))
+    assert ours.tolist() == theirs.tolist()
 
 
 def test_nonsense_is_survived_and_memory_is_bounded(mass):

@@ -1,5 +1,6 @@
 """The loop of a plant with no model. It explores, hands over to a loop on the fit, and refits."""
 
+import json
 from collections.abc import Mapping
 from functools import partial
 
@@ -176,6 +177,7 @@ class Apprentice:
         for name, lesson in (("live", self.live), ("previous", self._previous)):
             if lesson:
                 kept |= section(f"{name}_fit", lesson.fit) | section(name, lesson.loop.remembered())
+                kept[f"{name}_training"] = np.array(json.dumps(lesson.loop.training))
         return kept
 
     def recall(self, learned: Learned) -> None:
@@ -195,6 +197,8 @@ class Apprentice:
             return fit and self._course.taught(fit, self.issued)
         loop = self._course.loop(fit, self.issued)
         loop.recall(own)
+        if training := json.loads(str(learned.get(f"{name}_training", "null"))):
+            loop.training = Training(*training)
         return Lesson(fit, loop)
 
     def _study(self) -> None:

@@ -186,7 +186,7 @@ class Loop:
             self.training = self.classic.train(iterations)
             return
         trainer, live = self.engine.trainer, self.pilot.actor
-        if self.training and not trainer.learner.updates:
+        if live.weights[0] and not trainer.learner.updates:  # a linear law has no bias
             trainer.resume(live.weights, live.scale)
         self.install(trainer.train(iterations, progress), trainer.actor())
 
