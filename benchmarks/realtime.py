@@ -15,6 +15,7 @@ import msgpack
 import numpy as np
 
 from benchmarks.harness import PLANTS, Service, serving, tell
+from dhpctl.adaptation.priority import BRISK_NICE
 from dhpctl.clients import Client
 from dhpctl.clients.sockets import dealer
 
@@ -130,7 +131,7 @@ def _live(endpoint: str, name: str, period: float, seconds: float, changing: boo
 
 def kilohertz() -> None:
     """Deadline misses at 1 kHz, while the pole keeps changing and the controller retraining."""
-    with _echo(-10) as echo, _service("period=0.001") as service:  # each with the same priority
+    with _echo(BRISK_NICE) as echo, _service("period=0.001") as service:
         for each in (echo, service):
             _pin(each.process.pid, CORES[-1:])
         _pin(os.getpid(), CORES[:1])

@@ -26,7 +26,7 @@ from benchmarks.quality import STARTS_SEED
 from benchmarks.third_party import Pendulum
 from dhpctl.dynamics.problem import Problem
 from dhpctl.learning.classic import step
-from dhpctl.learning.graph import LANES, Graph
+from dhpctl.learning.graph import LANES, LARGE, Graph
 from dhpctl.learning.plan import local_design, make_plan
 
 HERE = Path(__file__).parent
@@ -212,18 +212,17 @@ def batches(peers: str) -> None:
     """The default learner's update beside the same in JAX, and on two threads beside one."""
     with TemporaryDirectory() as folder:
         file = Path(folder) / "case.npz"
-        for name, size in batch_case.SIZES.items():
-            rounds = [
-                (
-                    _sample_microseconds(file, size, 1)[0],
-                    np.median(_peer(peers, "jax_batch.py", file, "--repeats", 3)["sample_us"]),
-                )
-                for _ in range(3)
-            ]
-            _compare(f"µs a sample in training, {name}", "JAX", rounds)
-        runs = [[_sample_microseconds(file, size, cores) for cores in (2, 1)] for _ in range(3)]
-    _compare("µs a sample on two threads, large", "on one", [(a[0], b[0]) for a, b in runs])
-    print("  the weights are identical:", all(a[1] == b[1] for a, b in runs))
+        for size in batch_case.SIZES:
+            label, rounds = f"µs a sample in training, {size[0]} states, layers {size[2]}", []
+            for _ in range(5):
+                ours = _sample_microseconds(file, size, 1)[0]
+                theirs = _peer(peers, "jax_batch.py", file, "--repeats", 3)["sample_us"]
+                rounds.append((ours, np.median(theirs)))
+            _compare(label, "JAX", rounds)
+            if sum(size[2]) >= LARGE:
+                runs = [[_sample_microseconds(file, size, k) for k in (2, 1)] for _ in range(5)]
+                _compare("  on two threads", "on one", [(a[0], b[0]) for a, b in runs])
+                print("  the weights are identical:", all(a[1] == b[1] for a, b in runs))
 
 
 PARTS = {part.__name__: part for part in (training, steps, nmpc, batches)}

@@ -20,6 +20,7 @@ from dhpctl.learning.graph import Graph
 from dhpctl.learning.network import matrices
 from dhpctl.learning.plan import local_design, make_plan
 from dhpctl.learning.rollouts import choose, sense
+from dhpctl.learning.training import Trainer
 from dhpctl.learning.vgl import Vgl
 from dhpctl.native.packs import lanes
 from dhpctl.native.pinning import pin
@@ -161,6 +162,17 @@ def test_training_repeats_for_a_seed_and_counts_more_updates():
         return [controller.act([angle, 0.5])[0] for angle in np.linspace(-3, 3, 50)]
 
     assert action(1) == action(1) != action(2)
+
+
+def test_a_brief_training_draws_its_starts_nearer_if_many_are_lost():
+    scenario = dhpctl.load_scenario("cartpole", {"observations.angle.range": [-1.4, 1.4]})
+    graph = Graph(Problem.of(scenario))
+    local, reaches = local_design(graph, graph.problem.steady), []
+    for lost in (1.0, 0.1):
+        trainer = Trainer(graph, local, lost=lost)
+        assert trainer.train_briefly(lambda *_: None).crossed > 0.1
+        reaches.append(np.abs(trainer.learner.lasting()["pool"]).mean())
+    assert reaches[1] < 0.8 * reaches[0]
 
 
 def test_a_seed_gives_one_actor_however_many_threads_blas_has_and_leaves_it_those():

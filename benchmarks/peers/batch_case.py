@@ -12,7 +12,13 @@ from dhpctl.learning.training import Trainer
 from dhpctl.learning.vgl import Vgl
 
 #: States, actions, and both networks' hidden layers.
-SIZES = {"small": (4, 1, [16, 16]), "large": (32, 8, [128, 128])}
+SIZES = [
+    (4, 1, [16]),
+    (4, 1, [16, 16]),
+    (4, 1, [32, 32]),  # the default
+    (32, 8, [64, 64]),  # the default
+    (32, 8, [128, 128]),
+]
 #: By now the eigenbases are renewed at their steady interval. The next update draws no starts.
 UPDATES = 100
 PACE = 0.5

@@ -52,8 +52,8 @@ FIRST_LOOK = 6
 
 def retrained(graph: Graph, local: Local, live: Actor) -> Actor:
     """Train on a corrected model, and return the better there of that actor and `live`."""
-    trainer = Trainer(graph, local, FAILURE, FAVOUR)
-    trainer.train_briefly(check_wanted, LOST)
+    trainer = Trainer(graph, local, FAILURE, FAVOUR, LOST)
+    trainer.train_briefly(check_wanted)
     if trainer.advantage_over(live.weights, live.scale) > 0:
         return trainer.actor()
     return live._replace(parameters=local.settings.steady.parameters, gain=local.gain)

@@ -18,6 +18,8 @@ _KEEP_POLICY, _NICE = 0x08, os.nice(0)
 STINT, GAP = 150e-6, 50e-6
 #: and waits this long for replies at most.
 PATIENCE = 0.002
+#: The nice value of a brisk service, where that is allowed.
+BRISK_NICE = -10
 #: What the reply loop is to do once it has sent this reply.
 ERRANDS: deque[Callable[[], object]] = deque()
 
@@ -43,7 +45,7 @@ def favour_replies(brisk: bool) -> None:
     sys.setswitchinterval(2e-5)  # how long a reply waits for the interpreter
     if brisk:
         with suppress(PermissionError):  # and before other programs, where that is allowed
-            os.nice(-10)
+            os.nice(BRISK_NICE)
     set_slice(1e-4)
 
 

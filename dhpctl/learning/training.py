@@ -43,14 +43,20 @@ class Trainer:
     """Trains an actor for one problem. `best` holds the weights of the best so far.
 
     `failure` is what a start counts for when only one of two actors keeps it safe. A round's
-    last actor is kept unless it costs more than the best by the share `favour`.
+    last actor is kept unless it costs more than the best by the share `favour`. `lost` is the
+    share of starts that may cross a limit before `train_briefly` draws them nearer.
     """
 
     @one_blas_thread()
     def __init__(
-        self, graph: Graph, local: Local, failure: float = 2.0, favour: float = 0.0
+        self,
+        graph: Graph,
+        local: Local,
+        failure: float = 2.0,
+        favour: float = 0.0,
+        lost: float = 1.0,
     ) -> None:
-        self._failure, self._favour = failure, favour
+        self._failure, self._favour, self._lost = failure, favour, lost
         self._rng = rng = np.random.default_rng(graph.problem.scenario.seed)
         self._graph, self._local, self.plan = graph, local, make_plan(graph, local)
         self.learner = learner = Vgl(graph, self.plan, rng)
@@ -140,15 +146,15 @@ class Trainer:
         report = self._trials.report(self._best_score(), learner.updates, self._seconds)
         return report._replace(curve=list(self._curve))
 
-    def train_briefly(self, progress: Callable[[int, int], None], lost: float = 1.0) -> Training:
+    def train_briefly(self, progress: Callable[[int, int], None]) -> Training:
         """Train for as long as a running plant can be kept waiting.
 
-        If more than the share `lost` of starts cross a limit after the first round, most are drawn
-        nearer the target from then on. Hopeless ones would leave the actor rough everywhere.
+        If too many starts cross a limit after the first round, most are drawn nearer the target
+        from then on. Hopeless ones would leave the actor rough everywhere.
         """
         most = self._graph.problem.learner.max_updates or sum(ROUNDS)
         training = self.train(min(ROUNDS[0], most), progress)
-        if training.crossed > lost:
+        if training.crossed > self._lost:
             self.learner.starts.one_in = INWARD
         if training.reached > 0:  # otherwise the model is too wild to spend more on
             training = self.train(min(ROUNDS[1], most - training.updates), progress)
