@@ -6,7 +6,7 @@ import pytest
 
 from dhpctl.learning import optimiser
 from dhpctl.learning.network import backward, forward, layout, matrices, network, weight_gradient
-from dhpctl.native.dense import gemm
+from dhpctl.native.dense import gemm, spacious
 from dhpctl.native.packs import lanes, row
 from dhpctl.native.pinning import pin
 
@@ -77,7 +77,9 @@ def test_a_product_writes_its_matrix_and_nothing_else(lower):
         )
         wanted = around.astype(float)
         wanted[20:-20] = 0.5 * wanted[20:-20] - 2 * a @ b
-        multiply(around[20:-20], a, b, lower)
+        roomy = spacious(b.size).reshape(b.shape)
+        roomy[:] = b
+        multiply(around[20:-20], a, roomy, lower)
         if lower:
             for each in (around, wanted):
                 each[20:-20] = np.tril(each[20:-20])

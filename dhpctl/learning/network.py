@@ -22,6 +22,7 @@ from dhpctl.native.blocks import (
     turned_times,
     untangled,
 )
+from dhpctl.native.dense import spacious
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import (
     Pack,
@@ -75,7 +76,7 @@ def network(
         weights = np.zeros(offset + reads * outputs, dtype=np.float32)
     units, slopes = (tape(steps, output + outputs, width) for _ in range(2))
     lanes(units)[:] = 1  # rows that nothing writes are the biases' inputs
-    return Network(layers, weights, np.zeros_like(weights), units, slopes, output)
+    return Network(layers, weights, spacious(len(weights)), units, slopes, output)
 
 
 def matrices(layers: NDArray[np.int64], weights: Singles) -> list[Singles]:

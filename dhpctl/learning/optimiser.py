@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.learning.network import Network
-from dhpctl.native.dense import gemm, transpose
+from dhpctl.native.dense import gemm, spacious, transpose
 from dhpctl.native.kernels import bind, entry, kernel
 from dhpctl.native.packs import Row, row, skip
 from dhpctl.native.pinning import pin
@@ -49,17 +49,17 @@ class Optimiser:
         net, *others = nets
         self._gradient, self._others, self._gain = net.gradient, [x.gradient for x in others], gain
         sides = net.layers[:, [3, 1]].ravel()
-        mean, square = np.zeros((2, len(net.weights)), dtype=np.float32)
-        squares = np.zeros((2, np.sum(sides**2)), dtype=np.float32)
-        squares[1] = np.hstack([np.eye(side).ravel() for side in sides.tolist()])
+        mean, square = spacious(2 * len(net.weights)).reshape(2, -1)
+        squares = spacious(3 * np.sum(sides**2)).reshape(3, -1)
+        squares[1:] = np.hstack([np.eye(side).ravel() for side in sides.tolist()])
         usual = np.zeros(1, dtype=np.float32)
-        work = np.zeros(4 * np.max(net.layers[:, 1] * net.layers[:, 3]), dtype=np.float32)
-        averages = mean, square, squares[0], squares[1], squares[1].copy(), usual
+        work = spacious(4 * np.max(net.layers[:, 1] * net.layers[:, 3]))
+        averages = mean, square, squares[0], squares[1], squares[2], usual
         self._moments = pin(Moments(net.layers, net.weights, net.gradient, *averages, work))
         self._step = bind(_step, self._moments, 0, 0.0, True)
         self.count, self._due = 0, FIRST_RENEWAL
         #: With `count`, all that the optimiser remembers.
-        self.lasting = {"mean": mean, "square": square, "squares": squares, "usual": usual}
+        self.lasting = {"mean": mean, "square": square, "squares": squares[:2], "usual": usual}
 
     def go_on_from(self, count: int) -> None:
         """Count as if this many steps had been taken."""

@@ -5,15 +5,22 @@ BLAS first copies both factors into panels. At a network's sizes that takes a th
 
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 
+from dhpctl.arrays import Singles
 from dhpctl.native.kernels import inline, intrinsic, kernel
 from dhpctl.native.packs import Row, skip
 from dhpctl.native.vectors import FAST, LINE, LINES, Lanes, repeated, summed, zeros
 
 #: The rows of a tile, which is one or two registers wide.
 HEIGHT = LINES // 2
+
+
+def spacious(size: int) -> Singles:
+    """Return zeros with room after them, which `gemm` needs of `b`: it reads whole tiles."""
+    return np.zeros(size + 2 * LINE, dtype=np.float32)[:size]
 
 
 def _tile(width: int) -> Any:
@@ -31,7 +38,8 @@ def _tile(width: int) -> Any:
         ]
 
         def factors(i: Any) -> Any:
-            value = lanes.load(builder.gep(b, [builder.mul(i, down)]))
+            place = builder.bitcast(builder.gep(b, [builder.mul(i, down)]), keep.type.as_pointer())
+            value = builder.load(place, align=4)
             for start in starts:
                 yield repeated(builder, builder.load(builder.gep(start, [i])), width), value
 
