@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.native.blocks import (
-    TILE,
+    HIGH,
+    WIDE,
     block,
     keep_apart,
     load,
@@ -193,8 +194,8 @@ def weight_gradient(net: Network, steps: int, apart: int) -> None:
     for index in range(len(net.layers)):
         line = row(net.layers, index)
         reads, writes = line[1], line[3]
-        for j in range(0, writes, TILE):
-            for i in range(0, reads, TILE):
+        for j in range(0, writes, HIGH):
+            for i in range(0, reads, WIDE):
                 x, y = skip(row(net.units, 0), line[0] + i), skip(row(net.slopes, 0), line[2] + j)
                 out = row(net.gradient, line[4] + j * reads + i)
                 outer_tile(out, reads, y, writes - j, x, reads - i, steps, stride)

@@ -31,7 +31,7 @@ from dhpctl.native.vectors import (
 )
 
 #: Sums of outer products are taken in tiles this many rows high and wide.
-TILE = 4
+HIGH, WIDE = LINES // 4, 4
 #: Orders in which a processor weaves lanes at little or no cost: two registers, or one with itself.
 _TWOS, _EVENS = (sorted(range(LINE), key=bit.__and__) for bit in (2, 1))
 
@@ -228,20 +228,20 @@ def outer_tile(
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         out, down, y, rows, x, columns, steps, stride = values
-        number, lanes = steps.type, Lanes(builder, TILE, columns)
+        number, lanes = steps.type, Lanes(builder, WIDE, columns)
 
-        def lines(pointer: Any, step: Any, part: int) -> list[Any]:
+        def lines(pointer: Any, count: int, step: Any, part: int) -> list[Any]:
             first = _at(builder, pointer, builder.mul(step, stride), kind)
             return [
-                builder.load(builder.gep(first, [number(k * parts + part)])) for k in range(TILE)
+                builder.load(builder.gep(first, [number(k * parts + part)])) for k in range(count)
             ]
 
         def factors(step: Any) -> Any:
             for part in range(parts):
-                yield from product(lines(y, step, part), lines(x, step, part))
+                yield from product(lines(y, HIGH, step, part), lines(x, WIDE, step, part))
 
-        sums = totals(builder, summed(builder, zeros(TILE * TILE, size), steps, factors))
-        for j, line in enumerate(split(builder, sums, TILE)):
+        sums = totals(builder, summed(builder, zeros(HIGH * WIDE, size), steps, factors))
+        for j, line in enumerate(split(builder, sums, WIDE)):
             with builder.if_then(builder.icmp_signed("<", number(j), rows), likely=True):
                 lanes.store(line, builder.gep(out, [builder.mul(number(j), down)]))
 
