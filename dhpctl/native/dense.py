@@ -20,17 +20,21 @@ HEIGHT = LINES // 2
 
 def spacious(size: int) -> Singles:
     """Return zeros with room after them, which `gemm` needs of `b`: it reads whole tiles."""
-    return np.zeros(size + 2 * LINE, dtype=np.float32)[:size]
+    return np.zeros(size + LINE, dtype=np.float32)[:size]
 
 
 def _tile(width: int) -> Any:
-    """Return an intrinsic for the first tile of `gemm`, which may have fewer rows and columns."""
+    """Return an intrinsic for the first tile of `gemm`, which may have fewer rows.
+
+    One that is a register wide may have fewer columns too.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         out, a, b, sizes, shares = values
         rows, depth, down, columns = cgutils.unpack_tuple(builder, sizes)
         keep, factor = (repeated(builder, x, width) for x in cgutils.unpack_tuple(builder, shares))
-        lanes, indices = Lanes(builder, width, columns), list(map(rows.type, range(HEIGHT)))
+        lanes = Lanes(builder, width, columns if width == LINE else columns.type(width))
+        indices = list(map(rows.type, range(HEIGHT)))
         exists = [builder.icmp_signed("<", j, rows) for j in indices]
         starts = [
             builder.select(real, builder.gep(a, [builder.mul(j, depth)]), a)
@@ -71,13 +75,16 @@ def gemm(
     rows, depth, columns = shape
     for top in range(0, rows, HEIGHT):
         end = min(top + HEIGHT, columns) if lower else columns
-        for left in range(0, end, 2 * LINE):
+        left = 0
+        while left < end:
             corner, first = skip(out, top * columns + left), skip(a, top * depth)
             sizes = rows - top, depth, columns, columns - left
-            if end - left > LINE:
+            if end - left > LINE and columns - left >= 2 * LINE:
                 _wide(corner, first, skip(b, left), sizes, shares)
+                left += 2 * LINE
             else:
                 _narrow(corner, first, skip(b, left), sizes, shares)
+                left += LINE
 
 
 @inline
