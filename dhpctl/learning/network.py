@@ -32,6 +32,7 @@ from dhpctl.native.packs import (
     lanes,
     maximum,
     minimum,
+    prefetch,
     row,
     skip,
     tape,
@@ -173,6 +174,7 @@ def _gather(like: Pack, net: Network, units: Row, slopes: Row, reader: int, unit
     Return the next unit.
     """
     while unit + rows_in(like, units) <= row(net.layers, reader)[2]:
+        prefetch(skip(units, unit), rows_in(like, units))  # written a whole window ago
         sums = like
         for index in range(reader, len(net.layers)):
             line = row(net.layers, index)

@@ -11,7 +11,7 @@ from numba.core import cgutils
 
 from dhpctl.arrays import Singles
 from dhpctl.native.kernels import inline, intrinsic, kernel
-from dhpctl.native.packs import Row, skip
+from dhpctl.native.packs import Row, prefetch, skip
 from dhpctl.native.vectors import FAST, LINE, LINES, Lanes, repeated, summed, zeros
 
 #: The rows of a tile, which is one or two registers wide.
@@ -76,8 +76,11 @@ def gemm(
     for top in range(0, rows, HEIGHT):
         end = min(top + HEIGHT, columns) if lower else columns
         left = 0
+        prefetch(skip(a, (top + HEIGHT) * depth), HEIGHT * depth)
         while left < end:
             corner, first = skip(out, top * columns + left), skip(a, top * depth)
+            for j in range(HEIGHT):
+                prefetch(skip(corner, j * columns + LINE), 2 * LINE)
             sizes = rows - top, depth, columns, columns - left
             if end - left > LINE and columns - left >= 2 * LINE:
                 _wide(corner, first, skip(b, left), sizes, shares)

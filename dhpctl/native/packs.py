@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.native.kernels import intrinsic
-from dhpctl.native.vectors import FAST, llvm, repeated
+from dhpctl.native.vectors import FAST, INDEX, llvm, repeated
 
 Tape = NDArray[np.void]
 if TYPE_CHECKING:
@@ -180,7 +180,24 @@ def _skip(_: Any, pointer: Any, count: Any) -> Any:
     return pointer(pointer, types.intp), lambda _, builder, __, v: builder.gep(v[0], [v[1]])
 
 
+@intrinsic
+def _prefetch(_: Any, pointer: Any, count: Any) -> Any:
+    """Begin to bring `count` entries into the cache. They need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        whole, start = values[1].type, builder.bitcast(values[0], cgutils.voidptr_t)
+        size = whole(context.get_abi_sizeof(context.get_value_type(pointer.dtype)))
+        end = builder.mul(values[1], size)
+        with cgutils.for_range_slice(builder, whole(0), end, whole(64)) as (offset, _):
+            reading, second_level, data = map(INDEX, (0, 2, 1))
+            place = builder.gep(start, [offset])
+            llvm("prefetch.p0", builder, ir.VoidType(), place, reading, second_level, data)
+
+    return types.none(pointer, types.intp), emit
+
+
 total: Callable[[Pack], float] = _total
 zero: Callable[[Row], Pack] = _zero
 row: Callable[[NDArray[Any], int], Row] = _row
 skip: Callable[[Row, int], Row] = _skip
+prefetch: Callable[[Row, int], None] = _prefetch
