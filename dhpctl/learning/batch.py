@@ -120,11 +120,8 @@ def _sweep(r: Rollout, critic: Potential, discount: float, trace: float) -> None
 @part
 def _teach_actor(r: Rollout, t: int, weight: Pack) -> None:
     """Leave the actor's lesson. A wish beyond a bound is pulled back if the optimum lies inside."""
-    slope, slopes, returning = (
-        row(r.scratch, 0),
-        row(r.actor.net.slopes, t),
-        zero(row(r.scratch, 0)),
-    )
+    slope, slopes = row(r.scratch, 0), row(r.actor.net.slopes, t)
+    returning = zero(slope)
     wish, action, wanted = row(r.actor.value, t), row(r.action, t), row(r.action_slope, t)
     for j in range(r.action.shape[1]):
         over = wish[j] - action[j]

@@ -50,10 +50,10 @@ class Optimiser:
         self._gradient, self._others, self._gain = net.gradient, [x.gradient for x in others], gain
         sides = net.layers[:, [3, 1]].ravel()
         mean, square = spacious(2 * len(net.weights)).reshape(2, -1)
-        squares = spacious(3 * np.sum(sides**2)).reshape(3, -1)
+        squares = spacious(3 * int(sides @ sides)).reshape(3, -1)
         squares[1:] = np.hstack([np.eye(side).ravel() for side in sides.tolist()])
         usual = np.zeros(1, dtype=np.float32)
-        work = spacious(4 * np.max(net.layers[:, 1] * net.layers[:, 3]))
+        work = spacious(4 * int(np.max(sides[::2] * sides[1::2])))
         averages = mean, square, squares[0], squares[1], squares[2], usual
         self._moments = pin(Moments(net.layers, net.weights, net.gradient, *averages, work))
         self._step = bind(_step, self._moments, 0, 0.0, True)

@@ -15,7 +15,6 @@ from numba import types
 from dhpctl.native.kernels import intrinsic
 from dhpctl.native.packs import PackType
 from dhpctl.native.vectors import (
-    FAST,
     FLOAT,
     INDEX,
     LINE,
@@ -126,8 +125,8 @@ def _one_by_one(
     return summed(builder, sums, reads, factors, ways=2 if len(sums) == 1 else 1)
 
 
-def _two_reads(builder: Any, sums: list[Any], rows: list[Any], x: Any, reads: Any) -> Any:
-    """Take the weights of a row in twos, after the first if their number is odd."""
+def _two_reads(builder: Any, rows: list[Any], x: Any, reads: Any) -> Any:
+    """Take the weights of a row in twos, and the first by itself if their number is odd."""
     number = reads.type
     odd = builder.and_(reads, number(1))
 
@@ -138,8 +137,7 @@ def _two_reads(builder: Any, sums: list[Any], rows: list[Any], x: Any, reads: An
         return [(_two(builder, start, i), woven) for start in rows]
 
     pairs = summed(builder, zeros(len(rows), 2 * LINE), builder.ashr(reads, number(1)), factors)
-    halves = (builder.fadd(*_unwoven(builder, each, _TWOS)) for each in pairs)
-    sums = [builder.fadd(*each, flags=FAST) for each in zip(sums, halves, strict=True)]
+    sums = [builder.fadd(*_unwoven(builder, each, _TWOS)) for each in pairs]
     return _one_by_one(builder, sums, rows, number(1), x, odd)
 
 
@@ -179,7 +177,7 @@ def times(_: Any, like: Any, matrix: Any, x: Any, reads: Any) -> Any:
         if width == 1:
             return _one_lane(builder, rows, x, reads)
         if width == LINE and count > 1:
-            return joined(builder, _two_reads(builder, zeros(count, width), rows, x, reads))
+            return joined(builder, _two_reads(builder, rows, x, reads))
         sums = _one_by_one(builder, zeros(count, width), rows, reads.type(1), x, reads)
         return joined(builder, sums)
 
