@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.learning.network import Network
-from dhpctl.native.dense import gemm, spacious, transpose
+from dhpctl.native.dense import gemm, spacious
 from dhpctl.native.kernels import bind, entry, kernel
 from dhpctl.native.packs import Row, row, skip
 from dhpctl.native.pinning import pin
+from dhpctl.native.rows import transpose
 
 MOMENTUM = 0.9
 MEMORY = 0.99
@@ -88,12 +89,18 @@ def _step(m: Moments, count: int, rate: float, renew: bool) -> None:
         _step_layer(m, index, at, rate * min(count / WARM_UP, 1), max(1 - MEMORY, 1 / count))
         for side in (m.layers[index, 3], m.layers[index, 1]):
             if renew:
-                vectors = np.linalg.eigh(m.covariance[at : at + side**2].reshape(side, side))[1]
-                for i in range(side * side):
-                    m.basis[at + i] = vectors[i % side, i // side]
+                _renew(m, at, side)
             at += side * side
     if renew:
         _turn_bases(m)
+
+
+@partial(kernel, _nrt=True)
+def _renew(m: Moments, at: int, side: int) -> None:
+    vectors = np.linalg.eigh(m.covariance[at : at + side * side].reshape(side, side))[1]
+    for i in range(side):
+        for j in range(side):
+            m.basis[at + i * side + j] = vectors[j, i]
 
 
 @kernel

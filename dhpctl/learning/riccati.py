@@ -8,7 +8,7 @@ import numpy as np
 from dhpctl.arrays import Array
 from dhpctl.native.kernels import bind, entry, kernel
 from dhpctl.native.packs import row
-from dhpctl.native.rows import add_row
+from dhpctl.native.rows import add_row, transpose
 
 DOUBLINGS = 40
 
@@ -77,11 +77,11 @@ def _double_each(stack: Array, most: float) -> None:
                 _product(W, G, P)
                 _eliminate(W, XF, XG)
                 _product(work, F, XG)
-                _transposed(XG, F)
+                transpose(row(XG, 0), row(F, 0), len(F), len(F))
                 _product(W, work, XG)
                 _add(G, W)
             _product(work, P, XF)
-            _transposed(XG, F)
+            transpose(row(XG, 0), row(F, 0), len(F), len(F))
             _product(W, XG, work)
             _add(P, W)
             _product(work, F, XF)
@@ -102,13 +102,6 @@ def _set(out: Array, source: Array, factor: float) -> None:
 @kernel
 def _add(out: Array, source: Array) -> None:
     add_row(out, 0, 1.0, source, 0, out.size)
-
-
-@kernel
-def _transposed(out: Array, source: Array) -> None:
-    for i in range(len(out)):
-        for j in range(len(out)):
-            row(out, i)[j] = row(source, j)[i]
 
 
 @kernel

@@ -20,6 +20,7 @@ from dhpctl.native.vectors import (
     LINE,
     LINES,
     Lanes,
+    at,
     joined,
     repeated,
     split,
@@ -91,13 +92,9 @@ def store(_: Any, pointer: Any, sums: Any) -> Any:
     return types.none(pointer, sums), emit
 
 
-def _at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
-
-
 def _two(builder: Any, pointer: Any, index: Any) -> Any:
     """Return two neighbouring weights, over and over, in two registers."""
-    both = builder.load(_at(builder, pointer, index, ir.DoubleType()), align=4)
+    both = builder.load(at(builder, pointer, index, ir.DoubleType()), align=4)
     return builder.bitcast(repeated(builder, both, LINE), ir.VectorType(FLOAT, 2 * LINE))
 
 
@@ -229,7 +226,7 @@ def outer_tile(
         number, lanes = steps.type, Lanes(builder, WIDE, columns)
 
         def lines(pointer: Any, count: int, step: Any, part: int) -> list[Any]:
-            first = _at(builder, pointer, builder.mul(step, stride), kind)
+            first = at(builder, pointer, builder.mul(step, stride), kind)
             return [
                 builder.load(builder.gep(first, [number(k * parts + part)])) for k in range(count)
             ]

@@ -10,9 +10,9 @@ from numba import types
 from numba.core import cgutils
 
 from dhpctl.arrays import Singles
-from dhpctl.native.kernels import inline, intrinsic, kernel
+from dhpctl.native.kernels import intrinsic, kernel
 from dhpctl.native.packs import Row, prefetch, skip
-from dhpctl.native.vectors import FAST, LINE, LINES, Lanes, repeated, summed, zeros
+from dhpctl.native.vectors import FAST, LINE, LINES, Lanes, at, repeated, summed, zeros
 
 #: The rows of a tile, which is one or two registers wide.
 HEIGHT = LINES // 2
@@ -42,8 +42,7 @@ def _tile(width: int) -> Any:
         ]
 
         def factors(i: Any) -> Any:
-            place = builder.bitcast(builder.gep(b, [builder.mul(i, down)]), keep.type.as_pointer())
-            value = builder.load(place, align=4)
+            value = builder.load(at(builder, b, builder.mul(i, down), keep.type), align=4)
             for start in starts:
                 yield repeated(builder, builder.load(builder.gep(start, [i])), width), value
 
@@ -88,11 +87,3 @@ def gemm(
             else:
                 _narrow(corner, first, skip(b, left), sizes, shares)
                 left += LINE
-
-
-@inline
-def transpose(out: Row, matrix: Row, rows: int, columns: int) -> None:
-    """Write the transpose of a matrix of `rows` by `columns`."""
-    for i in range(columns):
-        for j in range(rows):
-            out[i * rows + j] = matrix[j * columns + i]

@@ -25,6 +25,11 @@ def llvm(name: str, builder: Any, result: Any, *values: Any, flags: Any = ()) ->
     return builder.call(function, values, fastmath=flags)
 
 
+def at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
+    """Return a pointer to a `kind` of value that starts at entry `index`."""
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+
+
 def take(builder: Any, a: Any, b: Any, places: Iterable[int]) -> Any:
     """Return the lanes at `places`, counting through `a` and then `b`."""
     mask = [INDEX(each) for each in places]
