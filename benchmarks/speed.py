@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
+from subprocess import PIPE
 from tempfile import TemporaryDirectory
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # one thread, as the peers have
@@ -28,6 +29,7 @@ from dhpctl.dynamics.problem import Problem
 from dhpctl.learning.classic import step
 from dhpctl.learning.graph import LANES, LARGE, Graph
 from dhpctl.learning.plan import local_design, make_plan
+from dhpctl.learning.vgl import Vgl
 
 HERE = Path(__file__).parent
 CARTPOLE = PLANTS / "tuning" / "cartpole.yaml"
@@ -35,6 +37,8 @@ OBSERVATIONS = np.random.default_rng(0).uniform(-0.1, 0.1, (20_000, 4))
 SEEDS = range(200, 220)
 #: A peer and dhpctl take turns this many times, as a machine's speed wanders.
 ROUNDS = 5
+#: In training, each round is this many short turns.
+TURNS = 7
 
 
 def _spread(values: Sequence[float]) -> str:
@@ -50,7 +54,7 @@ def _compare(label: str, peer: str, rounds: Sequence[tuple[float, float]]) -> No
 
 def _peer(python: str, script: str, *arguments: object) -> dict:
     command = [python, str(HERE / "peers" / script), *map(str, arguments)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return json.loads(subprocess.run(command, stdout=PIPE, check=True).stdout)
 
 
 @contextmanager
@@ -195,17 +199,41 @@ def nmpc(_: str) -> None:
     print(f"  CPU s of training to within 2% of IPOPT's optimum: {_spread(seconds)}", flush=True)
 
 
-def _sample_microseconds(file: Path, size: tuple, cores: int) -> tuple[float, bytes]:
-    """Return the wall time of one lane's step in training, and the weights that it ends with."""
-    with _on_cores(cores):
-        learner, count = batch_case.write_case(file, *size), 50 if size[0] > 16 else 500
+def _turn(size: tuple) -> int:
+    """Return how many updates make a turn: a whole number of the eigenbases' intervals."""
+    return 50 if size[0] > 16 else 1000
 
-        def run() -> None:
-            for _ in range(count):
-                learner.update(batch_case.PACE)
 
-        taken = _microseconds(run, count * LANES * int(np.load(file)["window"]))
-    return taken, learner.actor.weights.tobytes()
+def _sample_microseconds(learner: Vgl, updates: int, clock: Callable[[], float]) -> float:
+    began = clock()
+    for _ in range(updates):
+        learner.update(batch_case.PACE)
+    return 1e6 * (clock() - began) / (updates * LANES * learner._window)
+
+
+def _beside_jax(peers: str, file: Path, size: tuple) -> Iterator[tuple[float, float]]:
+    """Yield turns of each side's CPU time for one lane's step, on the same core."""
+    command = [peers, HERE / "peers" / "jax_batch.py", file]
+    with _on_cores(1):
+        learner = batch_case.write_case(file, *size)
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as jax:
+            if not jax.stdout.readline():
+                raise SystemExit("JAX did not start.")
+            for _ in range(TURNS):
+                ours = _sample_microseconds(learner, _turn(size), time.process_time)
+                print(_turn(size), file=jax.stdin, flush=True)
+                yield ours, float(jax.stdout.readline())
+
+
+def _on_two_threads(file: Path, size: tuple) -> None:
+    learners, turns = {cores: batch_case.write_case(file, *size) for cores in (2, 1)}, []
+    for _ in range(ROUNDS * TURNS):
+        for cores, learner in learners.items():
+            with _on_cores(cores):
+                turns.append(_sample_microseconds(learner, _turn(size), time.perf_counter))
+    _compare("  on two threads", "on one", list(zip(turns[::2], turns[1::2], strict=True)))
+    weights = (each.actor.weights for each in learners.values())
+    print("  the weights are identical:", np.array_equal(*weights))
 
 
 def batches(peers: str) -> None:
@@ -213,16 +241,10 @@ def batches(peers: str) -> None:
     with TemporaryDirectory() as folder:
         file = Path(folder) / "case.npz"
         for size in batch_case.SIZES:
-            label, rounds = f"µs a sample in training, {size[0]} states, layers {size[2]}", []
-            for _ in range(5):
-                ours = _sample_microseconds(file, size, 1)[0]
-                theirs = _peer(peers, "jax_batch.py", file, "--repeats", 3)["sample_us"]
-                rounds.append((ours, np.median(theirs)))
-            _compare(label, "JAX", rounds)
+            turns = [turn for _ in range(ROUNDS) for turn in _beside_jax(peers, file, size)]
+            _compare(f"µs a sample in training, {size[0]} states, layers {size[2]}", "JAX", turns)
             if sum(size[2]) >= LARGE:
-                runs = [[_sample_microseconds(file, size, k) for k in (2, 1)] for _ in range(5)]
-                _compare("  on two threads", "on one", [(a[0], b[0]) for a, b in runs])
-                print("  the weights are identical:", all(a[1] == b[1] for a, b in runs))
+                _on_two_threads(file, size)
 
 
 PARTS = {part.__name__: part for part in (training, steps, nmpc, batches)}

@@ -1,6 +1,7 @@
 """Saving, loading, and refusing a checkpoint that does not fit."""
 
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -55,9 +56,25 @@ def test_checkpoints_of_released_formats_give_the_actions_they_gave(path):
         assert controller.act(observation) == pytest.approx(action, rel=1e-3, abs=1e-3)
 
 
+def test_training_goes_on_from_format_3_as_it_did():
+    controller = dhpctl.Controller.load(RELEASED / "format-3-paused.checkpoint")
+    assert controller.train(3).updates == 108
+    learned = controller.snapshot({}).learned
+    weights = np.concatenate([learned["trainer.actor"], learned["trainer.critic"]])
+    assert weights == pytest.approx(np.loadtxt(RELEASED / "format-3-paused.txt"), abs=1e-4)
+
+
+def test_an_old_trainer_of_other_networks_does_not_keep_a_checkpoint_from_opening(tmp_path):
+    path = Path(shutil.copy(RELEASED / "format-3-paused.checkpoint", tmp_path))
+    scenario = json.loads(np.load(path)["header"].item())["scenario"]
+    scenario["learner"]["critic_hidden"] = [9]
+    rewrite(path, scenario=scenario)
+    assert dhpctl.Controller.load(path).train(3).updates == 3
+
+
 def test_a_checkpoint_holds_only_plain_arrays(saved):
     with np.load(saved[1], allow_pickle=False) as archive:
-        assert json.loads(archive["header"].item())["format"] == 3
+        assert json.loads(archive["header"].item())["format"] == 4
         assert {archive[name].dtype.kind for name in archive.files} <= set("Ufib")
 
 

@@ -9,7 +9,7 @@ from benchmarks.harness import PLANTS
 from dhpctl.dynamics.problem import Problem
 from dhpctl.learning import batch, heads, potential
 from dhpctl.learning.graph import Graph
-from dhpctl.learning.network import matrices, weight_gradient
+from dhpctl.learning.network import add_gradient, matrices
 from dhpctl.learning.plan import local_design, make_plan
 from dhpctl.learning.rollouts import advance, choose, costate_target, sense
 from dhpctl.learning.vgl import Vgl
@@ -36,7 +36,17 @@ def criticise(critic, r):
     sense(r, 0)
     potential.estimate(critic, 0, r, 0)
     potential.teach(critic, 0, r, 0, row(r.cost, 0)[0])
-    weight_gradient(critic.net, 2, 1)
+
+
+@numba.njit(_nrt=False)
+def gather(gradient, net, steps):
+    add_gradient(row(gradient, 0), net, steps, 0, 1)
+
+
+def gradient_of(net, steps):
+    gradient = np.zeros_like(net.weights)
+    gather(gradient, pin(net), steps)
+    return gradient
 
 
 def build(source, overrides):
@@ -89,8 +99,7 @@ def test_costates_and_the_actors_gradient(source, overrides):
     costs()
     # Each step's slopes are of its own cost-to-go; the first's is the whole cost's, undiscounted.
     lanes(net.slopes)[:STEPS] *= (DISCOUNT ** np.arange(STEPS))[:, None, None]
-    gather(pinned)
-    gradient = net.gradient.copy()
+    gradient = gradient_of(net, STEPS)
     direction = np.sign(gradient) * rng.uniform(size=len(gradient))
     wanted = difference(net.weights, direction, lambda: costs().sum(), 2e-5)
     assert gradient @ direction == pytest.approx(wanted, rel=0.02)
@@ -98,7 +107,7 @@ def test_costates_and_the_actors_gradient(source, overrides):
 
 @numba.njit(_nrt=False)
 def teach_first_step(r):
-    batch._teach_actor(r, 0, row(r.scratch, 3)[0])
+    batch._teach_actor(r, 0, 0, row(r.scratch, 3)[0])
 
 
 @pytest.mark.parametrize("beyond", [0, 0.5], ids=["within bounds", "some wishes beyond them"])
@@ -122,11 +131,6 @@ def test_the_actors_lesson_is_the_same_by_either_way_back(beyond):
     np.testing.assert_allclose(
         lanes(net.slopes)[0, last.start :], wanted, atol=1e-5 * np.abs(wanted).max()
     )
-
-
-@numba.njit(_nrt=False)
-def gather(r):
-    weight_gradient(r.actor.net, STEPS, 1)
 
 
 def test_the_critics_costate_is_its_values_gradient_and_its_loss_has_the_stated_slope():
@@ -153,7 +157,7 @@ def test_the_critics_costate_is_its_values_gradient_and_its_loss_has_the_stated_
         return np.sum((squares + potential.VALUE_WEIGHT * error[-1] ** 2) / size) / 2
 
     loss()
-    gradient = critic.net.gradient.copy()
+    gradient = gradient_of(critic.net, 2)
     direction = np.sign(gradient) * rng.uniform(size=len(gradient))
     assert gradient @ direction == pytest.approx(
         difference(critic.net.weights, direction, loss, 2e-5), rel=0.02

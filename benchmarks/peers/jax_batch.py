@@ -4,8 +4,8 @@ It first repeats the update that `batch_case.py` wrote down, and stops unless it
 steps agree with dhpctl's. The timed work is dhpctl's too: drawing starts, the gradients, the SOAP
 steps, and fresh eigenbases every 50 updates. Those 50 are one call, with no return to Python.
 
-Prints {"version", "errors", "sample_us"}: the relative errors, and CPU microseconds for one
-lane's step, one figure per repeat.
+Prints {"version", "errors"} once it is ready. Then each line of input is a number of updates to do,
+and is answered with the CPU microseconds for one lane's step.
 """
 
 import argparse
@@ -25,7 +25,6 @@ from jax_networks import MOMENTUM, Layer, Looped, Merged, Soap, network
 from jax_vgl import Batch
 
 RENEWAL = 50  # updates from one eigenbasis to the next
-UPDATES = 100  # per repeat
 TOLERANCE = 2e-3
 ROLES = ("actor", "critic")
 
@@ -62,26 +61,30 @@ def read_case(file: str) -> SimpleNamespace:
         )
 
 
-def _soap(case: SimpleNamespace, role: str, outputs: int) -> Soap:
+def _soap(case: SimpleNamespace, name: str, outputs: int) -> Soap:
     """Cut dhpctl's flat arrays into layers."""
     weights, mean, square, squares, usual = (
-        getattr(case, f"before_{role}{part}")
-        for part in ("", "_mean", "_square", "_squares", "_usual")
+        getattr(case, name + part) for part in ("", "_mean", "_square", "_squares", "_usual")
     )
     flat, layers, reads = np.array([weights, mean, square]), [], 1 + len(case.state_scale)
     for writes in (*map(int, case.hidden), outputs):
         own, flat = np.hsplit(flat, [writes * reads])
         left, right, squares = np.hsplit(squares, [writes**2, writes**2 + reads**2])
         pairs = zip(left.reshape(2, writes, writes), right.reshape(2, reads, reads), strict=True)
-        layers.append(Layer(*own.reshape(3, writes, reads), *pairs))
+        averages = own[1:].reshape(2, reads, writes)
+        layers.append(Layer(own[0].reshape(writes, reads), *averages, *pairs))
         reads += writes
     return Soap(layers, usual[0])
 
 
+def _soaps(case: SimpleNamespace, when: str) -> list[Soap]:
+    outputs = len(case.action_scale), len(case.state_scale)
+    return [_soap(case, f"{when}_{role}", size) for role, size in zip(ROLES, outputs, strict=True)]
+
+
 def first_learner(case: SimpleNamespace, layout: Looped) -> Learner:
     """Return dhpctl's learner as it was before the update."""
-    actor = _soap(case, "actor", len(case.action_scale))
-    critic = _soap(case, "critic", len(case.state_scale))
+    actor, critic = _soaps(case, "before")
     state, age = layout.turn(case.before_state[0]), layout.turn(case.before_age[0])
     return jax.tree.map(jnp.array, Learner(actor, critic, state, age, np.float32(case.updates)))
 
@@ -113,16 +116,17 @@ def updater(case: SimpleNamespace, layout: Looped) -> Callable[[Learner, np.ndar
 
 def errors(case: SimpleNamespace, learner: Learner) -> dict[str, float]:
     """Compare one update with dhpctl's. What it adds to the running mean is the gradient."""
-    found = {}
-    for role, soap in zip(ROLES, learner[:2], strict=True):
-        for label, name, kept, layers in (
-            ("gradient", f"{role}_mean", MOMENTUM, [layer.mean for layer in soap.layers]),
-            ("step", role, 1, soap.matrices),
+    found, parts = {}, (_soaps(case, "before"), _soaps(case, "after"), learner[:2])
+    for role, *soaps in zip(ROLES, *parts, strict=True):
+        for label, kept, matrix in (
+            ("gradient", MOMENTUM, lambda layer: layer.plain(layer.mean)),
+            ("step", 1, lambda layer: layer.weights),
         ):
-            before, after = (getattr(case, f"{when}_{name}") for when in ("before", "after"))
-            miss = np.concatenate([np.ravel(each) for each in layers]) - after
+            before, after, own = (
+                np.concatenate([np.ravel(matrix(layer)) for layer in soap.layers]) for soap in soaps
+            )
             size = np.linalg.norm(after - kept * before)
-            found[f"{role}_{label}"] = float(np.linalg.norm(miss) / size)
+            found[f"{role}_{label}"] = float(np.linalg.norm(own - after) / size)
     return found
 
 
@@ -133,26 +137,26 @@ def draw_starts(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarr
     return states * np.minimum(3 * radius[:, :1] + 0.05, 1)
 
 
-def microseconds_per_sample(case: SimpleNamespace, updates: Callable, learner: Learner) -> float:
-    """Time one run of updates."""
+def microseconds_per_sample(
+    case: SimpleNamespace, updates: Callable, learner: Learner, count: int
+) -> float:
+    """Time a run of `count` updates."""
     random, (states, lanes) = np.random.default_rng(0), case.before_state[0].shape
     start = time.process_time()
-    for _ in range(UPDATES // RENEWAL):
+    for _ in range(count // RENEWAL):
         learner = updates(learner, draw_starts(random, (RENEWAL, states, lanes)))
     jax.block_until_ready(learner)
     seconds = time.process_time() - start
     if not all(np.isfinite(each).all() for each in jax.tree.leaves(learner)):
         sys.exit("The weights diverged, so the timing is void. Lower the pace in batch_case.py.")
-    return 1e6 * seconds / (UPDATES * case.window * lanes)
+    return 1e6 * seconds / (count * case.window * lanes)
 
 
 def main() -> None:
     """Check one update, time many, and print the figures."""
     parser = argparse.ArgumentParser(description="Time dhpctl's mini-batch update in JAX.")
     parser.add_argument("case", help="the .npz file that batch_case.write_case wrote")
-    parser.add_argument("--repeats", type=int, default=7, help="timed runs")
-    arguments = parser.parse_args()
-    case = read_case(arguments.case)
+    case = read_case(parser.parse_args().case)
     layout, flags = (Looped(), NARROW_FLAGS) if max(case.hidden) <= NARROW else (Merged(), [])
 
     # JAX reads all of these at its first computation, and sizes its thread pool by the affinity.
@@ -166,11 +170,11 @@ def main() -> None:
     found = errors(case, updates(first_learner(case, layout), fresh[None]))
     if not all(error < TOLERANCE for error in found.values()):
         sys.exit(f"This update differs from dhpctl's by {found}. Make jax_vgl.py match it.")
-    _, *times = (  # the first run compiles
-        microseconds_per_sample(case, updates, first_learner(case, layout))
-        for _ in range(1 + arguments.repeats)
-    )
-    print(json.dumps({"version": jax.__version__, "errors": found, "sample_us": times}))
+    microseconds_per_sample(case, updates, first_learner(case, layout), RENEWAL)  # compiles
+    print(json.dumps({"version": jax.__version__, "errors": found}), flush=True)
+    for line in sys.stdin:
+        learner = first_learner(case, layout)
+        print(microseconds_per_sample(case, updates, learner, int(line)), flush=True)
 
 
 if __name__ == "__main__":

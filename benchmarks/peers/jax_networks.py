@@ -131,10 +131,23 @@ class Layer(NamedTuple):
     """A layer's weights and SOAP's memory of it. Pairs are of its outputs, then its inputs."""
 
     weights: Array
-    mean: Array
+    mean: Array  # in the eigenbases and transposed, as is the square
     square: Array
     covariances: tuple[Array, Array]
     bases: tuple[Array, Array]  # an eigenvector to a row
+
+    def rotated(self, matrix: Array) -> Array:
+        """Return a matrix in the eigenbases, transposed. XLA too is faster that way."""
+        return self.bases[1] @ transposed(matrix) @ transposed(self.bases[0])
+
+    def plain(self, matrix: Array) -> Array:
+        """Undo `rotated`."""
+        return transposed(matrix @ self.bases[0]) @ self.bases[1]
+
+    def renewed(self) -> "Layer":
+        """Return this with fresh eigenbases."""
+        new = self._replace(bases=tuple(map(_eigenvectors, self.covariances)))
+        return new._replace(mean=new.rotated(self.plain(self.mean)))
 
 
 class Soap(NamedTuple):
@@ -154,12 +167,12 @@ class Soap(NamedTuple):
         factor = 1 / jnp.maximum(length / 2, self.usual)
         share, layers = jnp.maximum(1 - MEMORY, 1 / count), []
         for layer, raw in zip(self.layers, gradients, strict=True):
-            gradient, (left, right) = factor * raw, layer.bases
-            mean = layer.mean + (1 - MOMENTUM) * (gradient - layer.mean)
-            move, turned = (left @ each @ transposed(right) for each in (mean, gradient))
+            gradient = factor * raw
+            turned = layer.rotated(gradient)
+            mean = layer.mean + (1 - MOMENTUM) * (turned - layer.mean)
             square = layer.square + share * (turned**2 - layer.square)
-            move /= jnp.maximum(jnp.sqrt(square), abs(move)) + 1e-7
-            weights = layer.weights - rate * (transposed(left) @ move @ right)
+            move = mean / (jnp.maximum(jnp.sqrt(square), abs(mean)) + 1e-7)
+            weights = layer.weights - rate * layer.plain(move)
             flipped = transposed(gradient)
             covariances = tree.map(
                 lambda old, new: old + share * (new - old),
@@ -171,8 +184,4 @@ class Soap(NamedTuple):
 
     def renewed(self) -> "Soap":
         """Return this with fresh eigenbases."""
-        layers = [
-            layer._replace(bases=tuple(map(_eigenvectors, layer.covariances)))
-            for layer in self.layers
-        ]
-        return self._replace(layers=layers)
+        return self._replace(layers=[layer.renewed() for layer in self.layers])

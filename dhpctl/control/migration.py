@@ -3,21 +3,47 @@
 import casadi as ca
 import numpy as np
 
-from dhpctl.arrays import Learned
+from dhpctl.arrays import Learned, section, within
 from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.sources import sample_points
+from dhpctl.learning.graph import Graph
+from dhpctl.learning.network import matrices
+from dhpctl.learning.vgl import layers_of
 
 #: Two models are matched this share of the way from the steady state to the ranges' edges.
 NEAR = 0.05
 
 
 def migrated(learned: Learned, problem: Problem, format: int) -> Learned:
-    """Return one controller's arrays as they would be written today.
+    """Return one controller's arrays as they would be written today."""
+    if format == 2:
+        learned = _uncompounded(learned, problem)
+    if format < 4 and (trainer := within("trainer", learned)):
+        others = {key: each for key, each in learned.items() if not key.startswith("trainer.")}
+        learned = others | section("trainer", _rotated(trainer, Graph(problem)))
+    return learned
 
-    Format 2 had every correction compounded. The linear residual takes up the difference.
-    """
+
+def _rotated(trainer: Learned, graph: Graph) -> Learned:
+    """Bring the optimisers' means into their eigenbases, and transpose them and the squares."""
+    changed = {key: each for key, each in trainer.items() if key != "sensed"}
+    for role, layers in layers_of(graph).items():
+        if len(trainer[role]) != layers[:, 1] @ layers[:, 3]:
+            return {}  # it was for other networks, so training would not have gone on from it
+        sides = layers[:, [3, 1]].ravel()
+        flat = np.split(trainer[f"{role}_squares"][1], np.cumsum(sides**2)[:-1])
+        bases = [each.reshape(side, side) for each, side in zip(flat, sides, strict=True)]
+        means, squares = (matrices(layers, trainer[f"{role}_{x}"]) for x in ("mean", "square"))
+        means = [a @ x @ b.T for a, x, b in zip(bases[::2], means, bases[1::2], strict=True)]
+        for name, parts in (("mean", means), ("square", squares)):
+            changed[f"{role}_{name}"] = np.concatenate([each.T.ravel() for each in parts])
+    return changed
+
+
+def _uncompounded(learned: Learned, problem: Problem) -> Learned:
+    """Format 2 had every correction compounded. The linear residual takes up the difference."""
     correction = problem.correction
-    if format != 2 or not correction or correction.compound or not learned.get("awake", [0])[0]:
+    if not correction or correction.compound or not learned.get("awake", [0])[0]:
         return learned
     before = correction._replace(compound=True).applied(
         problem.written_rate, problem.states, problem.limits, problem.rate_period

@@ -3,8 +3,9 @@
 from functools import partial
 from typing import NamedTuple
 
+from dhpctl.arrays import Singles
 from dhpctl.learning import heads, potential
-from dhpctl.learning.network import weight_gradient
+from dhpctl.learning.network import add_gradient
 from dhpctl.learning.potential import Potential
 from dhpctl.learning.rollouts import (
     Rollout,
@@ -18,8 +19,9 @@ from dhpctl.learning.rollouts import (
     step_cost,
     within,
 )
+from dhpctl.native.compiler import call
 from dhpctl.native.kernels import entry, inline, part
-from dhpctl.native.packs import Pack, Row, Tape, minimum, row, skip, total, where, zero
+from dhpctl.native.packs import Pack, Tape, minimum, row, skip, total, where, zero
 
 #: In training, a rollout is abandoned this many half-ranges beyond a limit.
 LOST = 0.25
@@ -27,18 +29,22 @@ LOST = 0.25
 TRUST = 24.0
 
 
-class Share(NamedTuple):
-    """The lanes that one thread works on, with its own gradients."""
+class Room(NamedTuple):
+    """Where one thread works, leaving nothing that lasts. The critic is asked at steps `apart`."""
 
     lanes: Rollout
     critic: Potential
+    apart: int
+
+
+class Share(NamedTuple):
+    """Some of the lanes: their fresh starts, where their last window ended, and their gradients."""
+
     pool: Tape
     age: Tape
-
-    def kept(self) -> dict[str, Tape]:
-        """Return the tapes that one update leaves for the next."""
-        last = {"state": self.lanes.state[-1:], "sensed": self.lanes.sensed[-1:]}
-        return {"pool": self.pool, "age": self.age} | last
+    state: Tape
+    actor_gradient: Singles
+    critic_gradient: Singles
 
 
 class Tuning(NamedTuple):
@@ -52,15 +58,20 @@ class Tuning(NamedTuple):
 
 @partial(entry, nogil=True)
 def gradients(
-    share: Share, index: int, discount: float, trace: float, lifetime: float, failure: float
+    room: Room,
+    share: Share,
+    index: int,
+    discount: float,
+    trace: float,
+    lifetime: float,
+    failure: float,
 ) -> None:
     """Continue each lane for a window of steps, and write both networks' gradients.
 
     Fresh lanes start from step `index` of the pool. The other numbers are a `Tuning`.
     """
-    r, critic = share.lanes, share.critic
-    steps, samples = len(r.cost), len(critic.said) - 1
-    _restart(r, row(share.pool, index), row(share.age, 0), lifetime)
+    r, steps = room.lanes, len(room.lanes.cost)
+    _restart(r, share, index, lifetime)
     for t in range(steps):
         choose(r, t)
         advance(r, t)
@@ -68,36 +79,40 @@ def gradients(
         if total(1 - alive):
             keep(r, t + 1, alive)
             row(r.cost, t)[r.cost.shape[1] - 1] *= where(alive, 1, failure)
-    _sweep(r, critic, discount, trace)
-    weight_gradient(r.actor.net, 2 * samples, steps // samples // 2)
-    weight_gradient(critic.net, 2 * samples, 1)
+    for i in range(r.state.shape[1]):
+        row(share.state, 0)[i] = row(r.state, steps * r.substeps)[i]
+    for gradient in (share.actor_gradient, share.critic_gradient):
+        for i in range(len(gradient)):
+            gradient[i] = 0
+    _sweep(room, share, discount, trace)
 
 
 @inline
-def _restart(r: Rollout, fresh: Row, age: Row, lifetime: float) -> None:
+def _restart(r: Rollout, share: Share, index: int, lifetime: float) -> None:
     """Begin where the last window ended, or afresh in lanes that arrived, were lost or are old."""
-    steps = len(r.cost)
-    going = (gate(r, steps) > 0.2) * (age[0] < lifetime)
-    age[0] = going * age[0] + steps
-    state, last = row(r.state, 0), row(r.state, steps * r.substeps)
+    state, last, age = row(r.state, 0), row(share.state, 0), row(share.age, 0)
+    call(r.routines.sense, last, last, last, row(r.constants, 0), row(r.sensed, 0))
+    going = (gate(r, 0) > 0.2) * (age[0] < lifetime)
+    age[0] = going * age[0] + len(r.cost)
     for i in range(r.state.shape[1]):
-        state[i] = where(going, last[i], fresh[i])
+        state[i] = where(going, last[i], row(share.pool, index)[i])
     sense(r, 0)
 
 
 @part
-def _sweep(r: Rollout, critic: Potential, discount: float, trace: float) -> None:
-    """Carry costates and values back through the window, leaving lessons in the networks.
+def _sweep(room: Room, share: Share, discount: float, trace: float) -> None:
+    """Carry costates and values back through the window, and add up the lessons of its steps.
 
     A step counts in inverse proportion to the root of its cost-to-go, so that near and far starts
     teach alike. No weighting of states moves the optimum.
     """
-    steps, samples, n = len(r.cost), len(critic.said) - 1, r.state.shape[1]
-    apart = steps // samples
-    potential.estimate(critic, samples, r, steps)
+    r, critic, apart = room.lanes, room.critic, room.apart
+    steps, n, said = len(r.cost), r.state.shape[1], row(critic.said, 0)
+    span = apart * (len(critic.net.units) // 2)  # the steps whose lessons there is room for
+    potential.estimate(critic, 0, r, steps)
     for i in range(n):
-        row(r.target, steps)[i] = row(critic.said, samples)[i]
-    value = row(critic.said, samples)[n]
+        row(r.target, steps)[i] = said[i]
+    value = said[n]
     for t in range(steps - 1, -1, -1):
         costate_target(r, t, discount)
         value = minimum(step_cost(r, t) + discount * value, 1e9)
@@ -107,20 +122,23 @@ def _sweep(r: Rollout, critic: Potential, discount: float, trace: float) -> None
         for i in range(n):
             target[i] = where(trusted, trusted * target[i], 0)
         if t % (apart // 2) == 0:  # neighbouring steps teach much the same
-            _teach_actor(r, t, trusted / size)
+            _teach_actor(r, t % span // (apart // 2), t, trusted / size)
         if t % apart == 0:
-            potential.estimate(critic, t // apart, r, t)
-            potential.teach(critic, t // apart, r, t, value)
-            said = row(critic.said, t // apart)
+            potential.estimate(critic, t % span // apart, r, t)
+            potential.teach(critic, t % span // apart, r, t, value)
             for i in range(n):
                 target[i] = said[i] + trace * (target[i] - said[i])
             value = said[n] + trace * (value - said[n])
+        if t % span == 0:
+            lessons = 2 * min(span, steps - t) // apart
+            add_gradient(row(share.actor_gradient, 0), r.actor.net, lessons, t, apart // 2)
+            add_gradient(row(share.critic_gradient, 0), critic.net, lessons, 0, 1)
 
 
 @part
-def _teach_actor(r: Rollout, t: int, weight: Pack) -> None:
-    """Leave the actor's lesson. A wish beyond a bound is pulled back if the optimum lies inside."""
-    slope, slopes = row(r.scratch, 0), row(r.actor.net.slopes, t)
+def _teach_actor(r: Rollout, lesson: int, t: int, weight: Pack) -> None:
+    """Leave step `t`'s lesson. A wish beyond a bound is pulled back if the optimum lies inside."""
+    slope, slopes = row(r.scratch, 0), row(r.actor.net.slopes, lesson)
     returning = zero(slope)
     wish, action, wanted = row(r.actor.value, t), row(r.action, t), row(r.action_slope, t)
     for j in range(r.action.shape[1]):

@@ -90,6 +90,9 @@ def pull(head: Head, t: int, slope: Row, gate: Pack, state_slope: Row) -> Pack:
     gate_slope = zero(slope)
     for j in range(len(head.scale)):
         gate_slope += slope[j] * (row(head.scale, j)[0] * outputs[j] - linear[j])
-        for i in range(head.law.shape[1]):
-            state_slope[i] += (1 - gate) * slope[j] * row(head.law, j)[i]
+    for i in range(head.law.shape[1]):
+        through = zero(slope)
+        for j in range(len(head.scale)):
+            through += slope[j] * row(head.law, j)[i]
+        state_slope[i] += (1 - gate) * through
     return gate_slope

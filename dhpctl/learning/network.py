@@ -23,7 +23,6 @@ from dhpctl.native.blocks import (
     turned_times,
     untangled,
 )
-from dhpctl.native.dense import spacious
 from dhpctl.native.kernels import inline, kernel
 from dhpctl.native.packs import (
     Pack,
@@ -52,7 +51,6 @@ class Network(NamedTuple):
 
     layers: NDArray[np.int64]
     weights: Singles
-    gradient: Singles
     units: Tape
     slopes: Tape
     output: int
@@ -78,7 +76,7 @@ def network(
         weights = np.zeros(offset + reads * outputs, dtype=np.float32)
     units, slopes = (tape(steps, output + outputs, width) for _ in range(2))
     lanes(units)[:] = 1  # rows that nothing writes are the biases' inputs
-    return Network(layers, weights, spacious(len(weights)), units, slopes, output)
+    return Network(layers, weights, units, slopes, output)
 
 
 def matrices(layers: NDArray[np.int64], weights: Singles) -> list[Singles]:
@@ -190,14 +188,20 @@ def _gather(like: Pack, net: Network, units: Row, slopes: Row, reader: int, unit
 
 
 @kernel
-def weight_gradient(net: Network, steps: int, apart: int) -> None:
-    """Write the loss's gradient in the weights, summed over lanes and `steps` steps `apart`."""
-    stride = apart * net.units.shape[1]
+def add_gradient(gradient: Row, net: Network, steps: int, first: int, apart: int) -> None:
+    """Add the loss's gradient in the weights, over all lanes and the first `steps` of the slopes.
+
+    The steps of the units that go with them lie `apart`, from `first` on.
+    """
+    units, slopes = row(net.units, first), row(net.slopes, 0)
+    strides = net.slopes.shape[1], apart * net.units.shape[1]
     for index in range(len(net.layers)):
         line = row(net.layers, index)
         reads, writes = line[1], line[3]
         for j in range(0, writes, HIGH):
             for i in range(0, reads, WIDE):
-                x, y = skip(row(net.units, 0), line[0] + i), skip(row(net.slopes, 0), line[2] + j)
-                out = row(net.gradient, line[4] + j * reads + i)
-                outer_tile(out, reads, y, writes - j, x, reads - i, steps, stride)
+                x, y = skip(units, line[0] + i), skip(slopes, line[2] + j)
+                out = skip(gradient, line[4] + j * reads + i)
+                for k in range(HIGH):
+                    prefetch(skip(out, k * reads + 2 * WIDE), 1)
+                outer_tile(out, reads, y, writes - j, x, reads - i, steps, strides)

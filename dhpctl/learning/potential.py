@@ -33,7 +33,7 @@ class Potential(NamedTuple):
     """N, with two steps for each sample: the state itself, and a probe beside it.
 
     Near the steady state λ = `law` e. Costates are compared after multiplying by `metric`.
-    A step of `said` is λ followed by V.
+    `said` is the last estimate: λ followed by V.
     """
 
     net: Network
@@ -51,13 +51,13 @@ def potential(
     r: Rollout,
     samples: int,
 ) -> Potential:
-    """Return a critic with room for `samples` steps of `r` and its last. It shares `weights`."""
+    """Return a critic with room for `samples` steps of `r`. It shares `weights`."""
     width = lanes(r.state).shape[2]
     return Potential(
         network(layers, 2 * samples + 1, width, weights),
         law.astype(np.float32, order="C"),
         metric.astype(np.float32, order="C"),
-        said=tape(samples + 1, len(law) + 1, width),
+        said=tape(1, len(law) + 1, width),
         scratch=tape(3, r.sensed.shape[1], width),
     )
 
@@ -85,8 +85,8 @@ def _square(net: Network, slot: int, features: Row, count: int, factor: Pack, lo
 
 @kernel
 def estimate(critic: Potential, sample: int, r: Rollout, t: int) -> None:
-    """Write λ and V for step `t` of a rollout into `said[sample]`."""
-    n, state, said = r.state.shape[1], row(r.state, t * r.substeps), row(critic.said, sample)
+    """Write λ and V for step `t` of a rollout into `said`."""
+    n, state, said = r.state.shape[1], row(r.state, t * r.substeps), row(critic.said, 0)
     value = _square(critic.net, 2 * sample, row(r.sensed, t), r.features, zero(state) + 1, 1)
     slope, linear = row(critic.scratch, 0), row(critic.scratch, 1)
     clear(slope, r.sensed.shape[1])
@@ -118,7 +118,7 @@ def teach(critic: Potential, sample: int, r: Rollout, t: int, value: Pack) -> No
     Both errors count relative to V's size, and only linearly when large. The costate error's
     slope in the weights is that of V's rise along one direction, which a probe measures.
     """
-    n, said, target = r.state.shape[1], row(critic.said, sample), row(r.target, t)
+    n, said, target = r.state.shape[1], row(critic.said, 0), row(r.target, t)
     usual = size(said[n])
     error, whitened, probe = row(critic.scratch, 0), row(critic.scratch, 1), row(critic.scratch, 2)
     for i in range(n):

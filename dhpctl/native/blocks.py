@@ -212,20 +212,22 @@ def untangled(_: Any, sums: Any, x: Any) -> Any:
 
 @intrinsic
 def outer_tile(
-    _: Any, out: Any, down: Any, y: Any, rows: Any, x: Any, columns: Any, steps: Any, stride: Any
+    _: Any, out: Any, down: Any, y: Any, rows: Any, x: Any, columns: Any, steps: Any, strides: Any
 ) -> Any:
-    """Write a tile of y xᵀ, summed over lanes and steps, as far as `rows` and `columns` go.
+    """Add a tile of y xᵀ, summed over lanes and steps, as far as `rows` and `columns` go.
 
-    A whole tile's packs are read even so. Tapes have a step to spare.
+    `strides` lead to y's and x's next steps. Whole tiles are read: tapes have a step to spare.
     """
     size, whole = min(x.dtype.width, LINE), types.intp
     kind, parts = ir.VectorType(FLOAT, size), x.dtype.width // size
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        out, down, y, rows, x, columns, steps, stride = values
+        out, down, y, rows, x, columns, steps, strides = values
         number, lanes = steps.type, Lanes(builder, WIDE, columns)
 
-        def lines(pointer: Any, count: int, step: Any, part: int) -> list[Any]:
+        def lines(side: int, step: Any, part: int) -> list[Any]:
+            pointer, count = ((y, HIGH), (x, WIDE))[side]
+            stride = builder.extract_value(strides, side)
             first = at(builder, pointer, builder.mul(step, stride), kind)
             return [
                 builder.load(builder.gep(first, [number(k * parts + part)])) for k in range(count)
@@ -233,11 +235,12 @@ def outer_tile(
 
         def factors(step: Any) -> Any:
             for part in range(parts):
-                yield from product(lines(y, HIGH, step, part), lines(x, WIDE, step, part))
+                yield from product(lines(0, step, part), lines(1, step, part))
 
         sums = totals(builder, summed(builder, zeros(HIGH * WIDE, size), steps, factors))
         for j, line in enumerate(split(builder, sums, WIDE)):
             with builder.if_then(builder.icmp_signed("<", number(j), rows), likely=True):
-                lanes.store(line, builder.gep(out, [builder.mul(number(j), down)]))
+                place = builder.gep(out, [builder.mul(number(j), down)])
+                lanes.store(builder.fadd(lanes.load(place), line), place)
 
-    return types.none(out, whole, y, whole, x, whole, whole, whole), emit
+    return types.none(out, whole, y, whole, x, whole, whole, types.UniTuple(whole, 2)), emit

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from dhpctl.arrays import Singles
 from dhpctl.native.kernels import intrinsic
-from dhpctl.native.vectors import FAST, INDEX, llvm, repeated
+from dhpctl.native.vectors import FAST, fetch, llvm, repeated
 
 Tape = NDArray[np.void]
 if TYPE_CHECKING:
@@ -189,9 +189,7 @@ def _prefetch(_: Any, pointer: Any, count: Any) -> Any:
         size = whole(context.get_abi_sizeof(context.get_value_type(pointer.dtype)))
         end = builder.mul(values[1], size)
         with cgutils.for_range_slice(builder, whole(0), end, whole(64)) as (offset, _):
-            reading, second_level, data = map(INDEX, (0, 2, 1))
-            place = builder.gep(start, [offset])
-            llvm("prefetch.p0", builder, ir.VoidType(), place, reading, second_level, data)
+            fetch(builder, builder.gep(start, [offset]))
 
     return types.none(pointer, types.intp), emit
 

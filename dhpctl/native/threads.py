@@ -43,11 +43,16 @@ def _second(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1)
 
 
+def has_two_cores() -> bool:
+    """Return whether this thread may use a second core."""
+    return len(os.sched_getaffinity(0)) > 1
+
+
 def together(
-    calls: Sequence[Callable[..., None]], arguments: tuple[float, ...], worthwhile: bool
+    calls: Sequence[Callable[..., None]], arguments: tuple[float, ...], at_once: bool
 ) -> None:
-    """Make calls that do not depend on each other. The results are the same with one core."""
-    if not (worthwhile and len(os.sched_getaffinity(0)) > 1):
+    """Make calls that do not depend on each other, in turn or `at_once`."""
+    if not at_once:
         for call in calls:
             call(*arguments)
         return

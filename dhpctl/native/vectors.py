@@ -30,6 +30,13 @@ def at(builder: Any, pointer: Any, index: Any, kind: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
 
+def fetch(builder: Any, pointer: Any) -> None:
+    """Begin to bring what is at `pointer` into the cache. It need not exist."""
+    reading, nearest, data = map(INDEX, (0, 3, 1))
+    place = builder.bitcast(pointer, cgutils.voidptr_t)
+    llvm("prefetch.p0", builder, ir.VoidType(), place, reading, nearest, data)
+
+
 def take(builder: Any, a: Any, b: Any, places: Iterable[int]) -> Any:
     """Return the lanes at `places`, counting through `a` and then `b`."""
     mask = [INDEX(each) for each in places]
