@@ -7,7 +7,7 @@ import pytest
 import dhpctl
 from benchmarks.harness import PLANTS
 from dhpctl.dynamics.problem import Problem
-from dhpctl.learning import batch, heads, potential
+from dhpctl.learning import batch, heads, potential, vgl
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.network import add_gradient, matrices
 from dhpctl.learning.plan import local_design, make_plan
@@ -131,6 +131,20 @@ def test_the_actors_lesson_is_the_same_by_either_way_back(beyond):
     np.testing.assert_allclose(
         lanes(net.slopes)[0, last.start :], wanted, atol=1e-5 * np.abs(wanted).max()
     )
+
+
+@pytest.mark.parametrize("held", [1, 3, vgl.HELD])
+def test_the_gradients_are_the_same_however_many_lessons_are_held(held, monkeypatch):
+    def gradients(count):
+        monkeypatch.setattr(vgl, "HELD", count)
+        learner = build("drone", {})[0]
+        learner.update(0), learner.update(0)
+        return learner.lasting()
+
+    found, wanted = gradients(held), gradients(vgl.SAMPLES)
+    for name in ("actor_mean", "critic_mean"):
+        assert np.linalg.norm(wanted[name]) > 0.1
+        np.testing.assert_allclose(found[name], wanted[name], atol=1e-5)
 
 
 def test_the_critics_costate_is_its_values_gradient_and_its_loss_has_the_stated_slope():

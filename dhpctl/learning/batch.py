@@ -19,7 +19,6 @@ from dhpctl.learning.rollouts import (
     step_cost,
     within,
 )
-from dhpctl.native.compiler import call
 from dhpctl.native.kernels import entry, inline, part
 from dhpctl.native.packs import Pack, Tape, minimum, row, skip, total, where, zero
 
@@ -90,12 +89,14 @@ def gradients(
 @inline
 def _restart(r: Rollout, share: Share, index: int, lifetime: float) -> None:
     """Begin where the last window ended, or afresh in lanes that arrived, were lost or are old."""
-    state, last, age = row(r.state, 0), row(share.state, 0), row(share.age, 0)
-    call(r.routines.sense, last, last, last, row(r.constants, 0), row(r.sensed, 0))
+    state, age = row(r.state, 0), row(share.age, 0)
+    for i in range(r.state.shape[1]):
+        state[i] = row(share.state, 0)[i]
+    sense(r, 0)
     going = (gate(r, 0) > 0.2) * (age[0] < lifetime)
     age[0] = going * age[0] + len(r.cost)
     for i in range(r.state.shape[1]):
-        state[i] = where(going, last[i], row(share.pool, index)[i])
+        state[i] = where(going, state[i], row(share.pool, index)[i])
     sense(r, 0)
 
 

@@ -150,9 +150,12 @@ class Vgl:
 
     def _share(self) -> Share:
         states, width = self._graph.states, self._graph.width
-        gradients = spacious(len(self.actor.weights)), spacious(len(self.critic.net.weights))
         return Share(
-            tape(POOL, states, width), tape(1, 1, width), tape(1, states, width), *gradients
+            pool=tape(POOL, states, width),
+            age=tape(1, 1, width),
+            state=tape(1, states, width),
+            actor_gradient=spacious(len(self.actor.weights)),
+            critic_gradient=spacious(len(self.critic.net.weights)),
         )
 
     def _room(self, weights: Singles | None) -> Room:
