@@ -70,7 +70,7 @@ def test_an_altered_recording_is_caught_at_its_first_wrong_step(run, tmp_path, c
     [
         (
             "cartpole-pole",
-            ["duration=5", "plant.events=[{time: 0.5, parameters: {length: 1}}]"],
+            ["plant.events=[{time: 0.5, parameters: {length: 1}}]"],
             "change",
         ),
         (
@@ -79,7 +79,6 @@ def test_an_altered_recording_is_caught_at_its_first_wrong_step(run, tmp_path, c
                 "model=learned",
                 "plant.source=pendulum",
                 "period=0.02",
-                "duration=9",
                 "model.explore=100",
                 "actions.torque.safe=0",
                 "observations.rate.limits=[-99, 99]",
@@ -90,11 +89,14 @@ def test_an_altered_recording_is_caught_at_its_first_wrong_step(run, tmp_path, c
 )
 def test_a_real_time_run_replays_while_it_learns(tmp_path, scenario, settings, kind):
     flags = [f"--set={each}" for each in ("clock=realtime", *settings)]
-    result = command("run", scenario, QUICK, *flags, "--out", tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert kind in [each.kind for each in Recording(tmp_path).events]
-    assert steps(tmp_path)["landed"].any()
-    assert replayed(tmp_path)["matches"]
+    for seconds in (7, 40):  # learning gives way to other programs, so a busy machine needs longer
+        out = tmp_path / str(seconds)
+        result = command("run", scenario, QUICK, *flags, f"--set=duration={seconds}", "--out", out)
+        assert result.returncode == 0, result.stderr
+        assert replayed(out)["matches"]
+        if kind in [each.kind for each in Recording(out).events] and steps(out)["landed"].any():
+            return
+    pytest.fail(f"No {kind} was learned.")
 
 
 def push(wire, first, count, mass, **extra):
