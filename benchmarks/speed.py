@@ -6,6 +6,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -226,14 +227,21 @@ def _beside_jax(peers: str, file: Path, size: tuple) -> Iterator[tuple[float, fl
 
 
 def _on_two_threads(file: Path, size: tuple) -> None:
-    learners, turns = {cores: batch_case.write_case(file, *size) for cores in (2, 1)}, []
-    for _ in range(ROUNDS * TURNS):
-        for cores, learner in learners.items():
-            with _on_cores(cores):
-                turns.append(_sample_microseconds(learner, _turn(size), time.perf_counter))
-    _compare("  on two threads", "on one", list(zip(turns[::2], turns[1::2], strict=True)))
-    weights = (each.actor.weights for each in learners.values())
-    print("  the weights are identical:", np.array_equal(*weights))
+    """Two separate learners at once, a core each, show what the machine's second core is worth."""
+    shared, alone, *separate = (batch_case.write_case(file, *size) for _ in range(4))
+    cores, turns = sorted(os.sched_getaffinity(0))[-2:], []
+
+    def turn(learner: Vgl, *allowed: int) -> float:
+        os.sched_setaffinity(0, allowed)
+        return _sample_microseconds(learner, _turn(size), time.perf_counter)
+
+    with _on_cores(2), ThreadPoolExecutor(2) as pool:
+        for _ in range(ROUNDS * TURNS):
+            apart = max(pool.map(turn, separate, cores)) / 2
+            turns.append((apart, turn(alone, cores[-1]), turn(shared, *cores)))
+    _compare("  on two threads", "on one", [(two, one) for _, one, two in turns])
+    _compare("  two separate learners", "one", [(apart, one) for apart, one, _ in turns])
+    print("  the weights are identical:", np.array_equal(shared.actor.weights, alone.actor.weights))
 
 
 def batches(peers: str) -> None:
