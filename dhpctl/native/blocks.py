@@ -30,8 +30,9 @@ from dhpctl.native.vectors import (
     zeros,
 )
 
-#: Sums of outer products are taken in tiles this many rows high and wide.
-HIGH, WIDE = LINES // 4, 4
+#: Sums of outer products are taken in tiles this many rows high and wide. A wider one would wait
+#: for memory: the next tile has the same rows, but other columns.
+HIGH, WIDE = 4, LINES // 4
 #: Orders in which a processor weaves lanes at little or no cost: two registers, or one with itself.
 _TWOS, _EVENS = (sorted(range(LINE), key=bit.__and__) for bit in (2, 1))
 
