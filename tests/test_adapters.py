@@ -13,6 +13,7 @@ from tests.test_plant_sim import simulate
 
 QUICK = "--set=learner.max_updates=400"
 UNIT = """
+import sys
 from {package} import Fmi{n}Causality as Causality, Fmi{n}Slave, Fmi{n}Variability, {real}
 
 class Mass(Fmi{n}Slave):
@@ -20,6 +21,7 @@ class Mass(Fmi{n}Slave):
         super().__init__(**options)
         self.time = self.place = self.speed = self.push = self.drag = 0.0
         self.mass = 1.0
+        print("The unit was made.", file=sys.stderr)
         tunable, fixed = Fmi{n}Variability.tunable, Fmi{n}Variability.fixed
         {time}
         self.register_variable({real}("place", causality=Causality.output))
@@ -32,6 +34,9 @@ class Mass(Fmi{n}Slave):
         gain = step * (self.push - self.drag * self.speed) / self.mass
         self.place, self.speed = self.place + step * (self.speed + gain / 2), self.speed + gain
         return True
+
+    def __del__(self):
+        print("The unit was freed.", file=sys.stderr)
 """
 FMI = {
     2: {"package": "pythonfmu", "real": "Real", "time": ""},
@@ -74,6 +79,12 @@ def test_an_fmu_is_controlled_from_its_scenario_file_alone(unit):
     change = "--set=plant.events=[{time: 100, parameters: {mass: 2}, target: {place: 3}}]"
     result = command("run", file, change, QUICK, "--json")
     assert json.loads(result.stdout)["episodes"][-1]["last"] == pytest.approx([3, 0], abs=0.01)
+
+
+def test_every_instance_of_an_fmu_is_freed(unit):
+    result = command("init", unit)
+    assert result.returncode == 0
+    assert result.stderr.count("was freed") == result.stderr.count("was made") > 0
 
 
 def test_an_fmus_fixed_parameter_cannot_be_scripted(unit, mass_file):

@@ -1,7 +1,8 @@
 """FMI 2 and 3 co-simulation units, through FMPy. Signals and parameters are their real scalars."""
 
 import math
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,6 +22,13 @@ def _signal(variable: Any) -> Signal:
 
     low, high = (float(given(key) or end) for key, end in (("min", "-inf"), ("max", "inf")))
     return Signal(low, high, given("unit"), float(variable.start or 0))
+
+
+def _free(instance: Any) -> None:
+    # Left to the end of the process, PythonFMU's clean-up reads freed memory, and may abort it.
+    if clean_up := getattr(instance.dll, "finalizePythonInterpreter", None):
+        clean_up()
+    instance.freeInstance()
 
 
 class Unit(Backend):
@@ -53,6 +61,7 @@ class Unit(Backend):
         step = about.defaultExperiment and about.defaultExperiment.stepSize
         self.period = float(step) if step else None
         self._unit: Any = None
+        self._free: Callable[[], object] = lambda: None
         self._steps, self._count, self._step = 1, 0, 0.0
 
     def readable(self) -> list[str]:
@@ -74,10 +83,10 @@ class Unit(Backend):
         return float(variable.start)
 
     def reset(self, seed: int, start: Mapping[str, float], parameters: Mapping[str, float]) -> None:
-        if self._unit:
-            self._unit.freeInstance()
+        self._free()
         try:
             self._unit = unit = fmpy.instantiate_fmu(self._folder.name, self._about, "CoSimulation")
+            self._free = weakref.finalize(self, _free, unit)
             self._set({**parameters, **start})
             if self._about.fmiVersion.startswith("2"):
                 unit.setupExperiment(startTime=0.0)
