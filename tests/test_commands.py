@@ -12,7 +12,7 @@ import pytest
 import dhpctl
 from benchmarks.harness import DHPCTL, serving
 from dhpctl.config.loader import shipped_names
-from tests.conftest import SCENARIO, called, command, write_plant
+from tests.conftest import MODEL, SCENARIO, called, command, write_plant
 
 QUICK = "--set=learner.max_updates=400"
 
@@ -187,3 +187,9 @@ def test_bad_input_is_exit_2_with_the_place_and_no_traceback(tmp_path, verb):
         f"{Path(tmp_path, 'plant.yaml')}, line 8: model.source: plant.py, line 3"
     )
     assert "Traceback" not in result.stderr
+
+
+def test_a_file_that_the_model_leaves_open_is_written_out(tmp_path):
+    file = write_plant(tmp_path, model=MODEL + 'log = open("log", "w")\nlog.write("kept")\n')
+    assert command("check", file, cwd=tmp_path).returncode == 0
+    assert (tmp_path / "log").read_text() == "kept"

@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its work only when it is run."""
 
+import atexit
+import gc
 import os
 import sys
 from pathlib import Path
@@ -323,10 +325,17 @@ def keys(
     print(f"Serve with --keys {folder}")
 
 
+def _leave_quickly() -> None:
+    """Collect once. Python would do so over and over, which takes 0.3 s with numba loaded."""
+    gc.collect()
+    gc.freeze()
+
+
 def main() -> None:
     """Run the command line: exit 0 when done, 1 if the run failed and 2 for bad input."""
     # The matrices are tiny, and BLAS's waiting threads would take the plant's core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(_leave_quickly)
     try:
         app(prog_name="dhpctl")
     except (InputError, RunError) as error:
