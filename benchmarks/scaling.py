@@ -20,6 +20,7 @@ from benchmarks.harness import DHPCTL, memory, serving, tell
 from benchmarks.plants import sized
 from dhpctl.clients.sockets import dealer
 from dhpctl.dynamics.problem import Problem
+from dhpctl.native.compiler import machine_code
 from dhpctl.plant_sim.simulation import Simulation
 
 SIZES = (4, 1), (8, 2), (16, 4), (32, 8), (64, 1), (64, 16)
@@ -45,6 +46,7 @@ def _show(rows: list[dict[str, object]]) -> None:
 def _calls(folder: Path, states: int, actions: int) -> dict[str, object]:
     scenario, row = sized.scenario(states, actions), {"states": states, "actions": actions}
     made, rest = [], np.zeros(states)
+    machine_code.cache_clear()
     row["Controller s"] = _seconds(lambda: made.append(dhpctl.Controller(scenario)))
     [controller] = made
     row["weights"] = len(controller.remembered()["actor"])
@@ -57,6 +59,7 @@ def _calls(folder: Path, states: int, actions: int) -> dict[str, object]:
         [_seconds(lambda: controller.step(rest)) for _ in range(9)]
     )
     row["save ms"] = 1e3 * _seconds(lambda: controller.save(folder / "saved"))
+    machine_code.cache_clear()
     row["load s"] = _seconds(lambda: dhpctl.Controller.load(folder / "saved"))
     return row
 

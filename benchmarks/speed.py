@@ -31,6 +31,7 @@ from dhpctl.learning.classic import step
 from dhpctl.learning.graph import LANES, LARGE, Graph
 from dhpctl.learning.plan import local_design, make_plan
 from dhpctl.learning.vgl import Vgl
+from dhpctl.native.compiler import machine_code
 
 HERE = Path(__file__).parent
 CARTPOLE = PLANTS / "tuning" / "cartpole.yaml"
@@ -95,6 +96,7 @@ def _first_training(
 
 def _with_no_model(seed: int) -> tuple[float, int]:
     """Return the CPU seconds, compiling included, and the plant's steps until it swings up."""
+    machine_code.cache_clear()
     scenario = dhpctl.load_scenario(PLANTS / "learned" / "pendulum.yaml", {"seed": seed})
     controller, plant, seconds, steps = dhpctl.Controller(scenario), Pendulum(), 0.0, 0
     while controller.exploring or not _swings_up(controller.fork()):

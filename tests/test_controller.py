@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import dhpctl
 from dhpctl.dynamics.problem import Problem
+from dhpctl.native.compiler import machine_code
 from dhpctl.plant_sim.simulation import Simulation
 from tests.conftest import MODEL
 
@@ -136,8 +137,25 @@ def test_only_step_learns_and_only_if_adapt_is_on(adapt):
     assert (controller.step(state) != controller.step(state)) == adapt
 
 
+def test_controllers_share_machine_code_and_each_keeps_its_own_model(mass):
+    heavy = {"model.parameters.mass": 3}
+
+    def action(*settings, **texts):
+        return dhpctl.Controller(mass(*settings, **texts)).act([0.1, 0])
+
+    machine_code.cache_clear()
+    alone = action(heavy)
+    machine_code.cache_clear()
+    light, compiled = action(), machine_code.cache_info().misses
+    assert action({"seed": 5}) == pytest.approx(light)
+    assert machine_code.cache_info().misses == compiled
+    assert action(heavy) == alone != light
+    assert action(model=MODEL.replace("u[0]", "-u[0]")) == pytest.approx([-light[0]])
+
+
 def test_act_outlives_every_other_reference_to_its_controller(mass):
     act, wanted = dhpctl.Controller(mass()).act, dhpctl.Controller(mass()).step([0.1, 0])
+    machine_code.cache_clear()
     gc.collect()
     assert act([0.1, 0]) == wanted
 
@@ -158,12 +176,14 @@ def test_an_observation_may_be_any_sequence_of_numbers(mass, given):
 def test_controllers_that_the_garbage_collector_frees_do_not_crash_it(mass_file):
     script = f"""if True:
         import gc, dhpctl
+        from dhpctl.native.compiler import machine_code
         scenario = dhpctl.load_scenario({str(mass_file)!r}, {{"learner.method": "lqr"}})
         gc.disable()
         for _ in range(3):
             cycle = [dhpctl.Controller(scenario)]
             cycle.append(cycle)
             del cycle
+            machine_code.cache_clear()
             gc.collect()
     """
     spoiling = os.environ | {"MALLOC_PERTURB_": "165"}  # freed memory is overwritten at once

@@ -9,6 +9,7 @@ import math
 import struct
 import weakref
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import casadi as ca
@@ -53,8 +54,6 @@ def compile_routines(routines: Sequence[Routine], width: int, regroup: bool = Fa
     holds whole networks, but is left out for long routines: its time grows with their square.
     """
     regroup &= sum(each.function.n_instructions() for each in routines) <= MOST_REGROUPED
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
     declarations: set[str] = set()
     bodies = []
     for index, (function, kinds) in enumerate(routines):
@@ -64,13 +63,21 @@ def compile_routines(routines: Sequence[Routine], width: int, regroup: bool = Fa
         bodies.append(
             _Writer(width, declarations, regroup).function(f"routine{index}", program, kinds)
         )
+    return machine_code("\n".join([*bodies, *sorted(declarations)]), len(bodies), regroup)
+
+
+@lru_cache(8)
+def machine_code(assembly: str, routines: int, regroup: bool) -> Compiled:
+    """Compile LLVM assembly. The latest are kept: a sweep's trials mostly have the same."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=binding.get_host_cpu_name(),
         features=binding.get_host_cpu_features().flatten(),
         jit=True,
     )
     context = binding.create_context()
-    module = binding.parse_assembly("\n".join([*bodies, *sorted(declarations)]), context)
+    module = binding.parse_assembly(assembly, context)
     if regroup:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         options = binding.create_pipeline_tuning_options(speed_level=2)
@@ -79,7 +86,7 @@ def compile_routines(routines: Sequence[Routine], width: int, regroup: bool = Fa
         passes.getModulePassManager().run(module, passes)
     engine = binding.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    addresses = [engine.get_function_address(f"routine{i}") for i in range(len(bodies))]
+    addresses = [engine.get_function_address(f"routine{i}") for i in range(routines)]
     return Compiled(addresses, engine, context)
 
 
