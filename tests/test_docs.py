@@ -8,9 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-import dhpctl.config.schema  # noqa: F401 (it defines the sections)
+import dhpctl.config.schema
 from benchmarks.harness import serving
 from dhpctl.config.fields import Section
 from tests.conftest import command
@@ -19,7 +20,7 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 PAGES = "scenarios.md", "adaptation.md", "learned-models.md", "papers.md"
 #: Several pages begin with this run.
-POLE = ["run", "cartpole-pole", "--out", "pole"]
+POLE = ["run", "cartpole-pole", "--out"]
 
 
 def blocks(page, language):
@@ -43,9 +44,18 @@ def test_the_tutorials_commands_run_without_a_failure(line, tmp_path):
 @pytest.fixture(scope="module")
 def pole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pole")
-    result = command(*POLE, cwd=folder)
+    result = command(*POLE, "pole", cwd=folder)
     assert result.returncode == 0, result.stderr
     return folder / "pole"
+
+
+def follow(lines, folder, pole):
+    for line in lines.splitlines():
+        if (words := shlex.split(line, comments=True)[1:])[:-1] == POLE:
+            shutil.copytree(pole, folder / words[-1])
+            continue
+        result = command(*words, cwd=folder)
+        assert result.returncode == 0, (line, result.stderr)
 
 
 @pytest.mark.parametrize(
@@ -60,16 +70,22 @@ def pole(tmp_path_factory):
 def test_a_pages_commands_and_then_its_python_run(page, index, tmp_path, pole):
     folder = shutil.copytree(EXAMPLES, tmp_path / "own")
     (folder / "examples").symlink_to(EXAMPLES)
-    for line in blocks(page, "sh")[index].splitlines():
-        if (words := shlex.split(line, comments=True)[1:]) == POLE:
-            shutil.copytree(pole, folder / "pole")
-            continue
-        result = command(*words, cwd=folder)
-        assert result.returncode == 0, (line, result.stderr)
+    follow(blocks(page, "sh")[index], folder, pole)
     if "your-own" not in page:
         subprocess.run(
             [sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=folder, check=True
         )
+
+
+def test_the_tables_page_runs(tmp_path, monkeypatch, capsys, pole):
+    follow(blocks("docs/tables.md", "sh")[0], tmp_path, pole)
+    [code] = blocks("docs/tables.md", "python")
+    monkeypatch.chdir(tmp_path)
+    exec(code)
+    said = capsys.readouterr().out
+    assert said.startswith("rad")
+    assert "change: " in said
+    assert len(pd.read_csv("tables/steps.csv")) == len(dhpctl.load_run("runs/a"))
 
 
 def test_the_example_rig_centres_the_ball():

@@ -1,9 +1,11 @@
 """The papers' experiments."""
 
 import json
+from functools import partialmethod
 
 import pytest
 
+from dhpctl import Controller
 from dhpctl.cli.reproduce import EXPERIMENTS
 from dhpctl.studies import lendaris_training, pole
 from dhpctl.studies.lab import Lab
@@ -32,6 +34,7 @@ def test_the_papers_learner_balances_for_95_of_100_seeds(task, strategy):
 def test_an_experiment_gives_figures_verdicts_and_plots(name, tmp_path, monkeypatch):
     monkeypatch.setattr(pole, "TUNING", range(1))
     monkeypatch.setattr(lendaris_training, "PERIODS", (0.003125, 0.0125, 0.05))
+    monkeypatch.setattr(Controller, "train", partialmethod(Controller.train, 400))
     rows, claims, panels, _, default = EXPERIMENTS[name].run(3)
     draw(tmp_path / "plots.png", panels)
     assert json.loads(json.dumps([rows, claims], allow_nan=False))

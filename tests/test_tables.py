@@ -3,7 +3,6 @@
 import csv
 import re
 import resource
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ from dhpctl.records.reader import Recording
 from dhpctl.records.tables import Tables, load_run
 from dhpctl.records.writer import Writer, compact
 from tests.conftest import called, command
-from tests.test_docs import blocks
 
 NAMES = ["angle", "=1+1", "</script><b>", "a b", "a_b", 'θ🙂,"\n', "x" * 70, "x" * 71]
 PLANTS = ["=1+1", "</script><b>"]
@@ -182,15 +180,3 @@ def test_a_run_with_no_steps_gives_empty_tables(tmp_path):
         assert export(tmp_path, to, tmp_path).returncode == 0
     assert tuple(pd.read_csv(tmp_path / "steps.csv")) == kind.names
     assert loadmat(tmp_path / "run.mat")["time"].shape == (0, 1)
-
-
-def test_the_manuals_page_runs(tmp_path, monkeypatch, capsys):
-    for line in blocks("docs/tables.md", "sh")[0].splitlines():
-        assert command(*shlex.split(line)[1:], cwd=tmp_path).returncode == 0
-    [code] = blocks("docs/tables.md", "python")
-    monkeypatch.chdir(tmp_path)
-    exec(code)
-    said = capsys.readouterr().out
-    assert said.startswith("rad")
-    assert "change: " in said
-    assert len(pd.read_csv(tmp_path / "tables/steps.csv")) == len(load_run(tmp_path / "runs/a"))
