@@ -206,7 +206,8 @@ def _compare(
     """Refuse a trace that differs from the plain function anywhere that the latter is defined."""
     states, actions = sample_points(scenario, CHECK_POINTS)
     traced = equations.map(CHECK_POINTS)(states, actions, list(p.values())).full().T
-    typical, defined = np.ma.median(np.ma.masked_invalid(np.abs(traced)), axis=0).filled(0), 0
+    typical = [np.median(np.abs(each[np.isfinite(each)]).tolist() or 0) for each in traced.T]
+    floor, defined = 1e-7 * np.array(typical) + 1e-20, 0
     for x, u, found in zip(states.T, actions.T, traced, strict=True):
         try:
             with np.errstate(all="ignore"):
@@ -218,8 +219,7 @@ def _compare(
         if np.iscomplexobj(wanted) or not np.isfinite(wanted).all():
             continue
         defined += 1
-        slack = 1e-6 * np.abs(wanted) + 1e-7 * typical + 1e-20
-        if not (np.abs(found - wanted) <= slack).all():
+        if not (np.abs(found - wanted) <= 1e-6 * np.abs(wanted) + floor).all():
             raise Untraceable(
                 f"at x = {x.round(4).tolist()}, u = {u.round(4).tolist()} the function gives "
                 f"{wanted.tolist()} but its equations give {found.tolist()}. It must depend on "
