@@ -209,3 +209,10 @@ def test_a_large_network_trains_alike_on_one_core_and_on_two_and_across_a_checkp
     assert shared.train(50).works
     ours, theirs = (each.snapshot({}).learned["trainer.actor"] for each in (alone, shared))
     assert ours.tolist() == theirs.tolist()
+
+
+@pytest.mark.parametrize(("gain", "updates"), [(None, 1600), (30, 1700)])
+def test_a_round_that_went_astray_is_not_taken_for_convergence(mass, gain, updates):
+    settings = {"learner.actor_gain": gain, "learner.max_updates": 1700}
+    settings["actions.push.limits"] = [-9, 9]  # LQR is the optimum, so no round saves anything
+    assert dhpctl.Controller(mass(settings)).train().updates == updates

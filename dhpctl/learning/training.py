@@ -210,17 +210,16 @@ class Trainer:
         if self._round == 0:
             self._trials.use_all_starts()
             self._score = None
-        if (
-            self._try_average(self._favour) < -0.1 and self._round > 0
-        ):  # gone astray: go back, more gently
+        astray = self._try_average(self._favour) < -0.1 and self._round > 0
+        if astray:  # go back, more gently
             learner.actor.weights[:], learner.critic.net.weights[:] = self.best, self._best_critic
             self._caution /= 2
         score = self._best_score()
         if self._before is not None:
             needed = (*WORTHWHILE, math.inf)[min(self._round - 1, len(WORTHWHILE))]
-            stuck = score.stuck() > 0.1 or not score.reached.any()
+            unfinished = astray or score.stuck() > 0.1 or not score.reached.any()
             saved = score.advantage(self._before, failure=0.25)
-            self._converged = saved < needed and not (stuck and self._round < 3)
+            self._converged = saved < needed and not (unfinished and self._round < 3)
         if longer := self._trials.lengthen(self.best, score):
             self._score, learner.settling = longer, 2 * learner.settling
         self._before, self._round, self._round_start = self._score, self._round + 1, learner.updates
