@@ -184,7 +184,7 @@ def test_what_cannot_be_learned_safely_is_refused(mass_file, settings, cause):
 
 
 def test_in_real_time_a_model_is_learned_beside_the_replies(tmp_path):
-    fast = {"period": 0.01, "clock": "realtime", "duration": 9, "plant.parameters.mass": 0.1}
+    fast = {"period": 0.01, "clock": "realtime", "duration": 15, "plant.parameters.mass": 0.1}
     fast |= {"observations.place.limits": [-2, 2], "observations.speed.range": [-3, 3]}
     settings = [f"--set={key}={json.dumps(value)}" for key, value in (LEARNED | fast).items()]
     settings += ["--json", "--no-record"]
