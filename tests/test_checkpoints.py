@@ -12,6 +12,7 @@ import dhpctl
 from benchmarks.harness import serving
 from dhpctl.clients import Client
 from dhpctl.dynamics.problem import Problem
+from dhpctl.learning.vgl import Vgl
 from tests.conftest import MODEL, command
 
 STATES = np.random.default_rng(0).uniform(-1, 1, (20, 2))
@@ -56,12 +57,15 @@ def test_checkpoints_of_released_formats_give_the_actions_they_gave(path):
         assert controller.act(observation) == pytest.approx(action, rel=1e-3, abs=1e-3)
 
 
-def test_training_goes_on_from_format_3_as_it_did():
-    controller = dhpctl.Controller.load(RELEASED / "format-3-paused.checkpoint")
+@pytest.mark.parametrize("name", ["format-3-paused", "format-4-strong-actuator"])
+def test_training_goes_on_from_an_older_format_as_it_did(name, monkeypatch):
+    tuning = Vgl._tuning  # those versions taught the actor at the same steps in every update
+    monkeypatch.setattr(Vgl, "_tuning", lambda learner: tuning(learner)._replace(phase=0))
+    controller = dhpctl.Controller.load(RELEASED / f"{name}.checkpoint")
     assert controller.train(3).updates == 108
     learned = controller.snapshot({}).learned
     weights = np.concatenate([learned["trainer.actor"], learned["trainer.critic"]])
-    assert weights == pytest.approx(np.loadtxt(RELEASED / "format-3-paused.txt"), abs=1e-4)
+    assert weights == pytest.approx(np.loadtxt(RELEASED / f"{name}.txt"), abs=1e-4)
 
 
 def test_an_old_trainer_of_other_networks_does_not_keep_a_checkpoint_from_opening(tmp_path):
@@ -74,7 +78,7 @@ def test_an_old_trainer_of_other_networks_does_not_keep_a_checkpoint_from_openin
 
 def test_a_checkpoint_holds_only_plain_arrays(saved):
     with np.load(saved[1], allow_pickle=False) as archive:
-        assert json.loads(archive["header"].item())["format"] == 4
+        assert json.loads(archive["header"].item())["format"] == 5
         assert {archive[name].dtype.kind for name in archive.files} <= set("Ufib")
 
 

@@ -13,6 +13,7 @@ from dhpctl.learning.network import add_gradient, matrices
 from dhpctl.learning.plan import local_design, make_plan
 from dhpctl.learning.rollouts import advance, choose, costate_target, sense
 from dhpctl.learning.vgl import Vgl
+from dhpctl.native.kernels import bind
 from dhpctl.native.packs import lanes, row
 from dhpctl.native.pinning import pin
 
@@ -103,6 +104,25 @@ def test_costates_and_the_actors_gradient(source, overrides):
     direction = np.sign(gradient) * rng.uniform(size=len(gradient))
     wanted = difference(net.weights, direction, lambda: costs().sum(), 2e-5)
     assert gradient @ direction == pytest.approx(wanted, rel=0.02)
+
+
+def test_over_a_few_updates_every_step_of_a_window_teaches_the_actor_once():
+    learner, _rollout, rng = build("drone", {"learner.discount": 0.99, "learner.trace": 1})
+    share, apart = learner._share(), learner._apart
+    learner.starts.fill(share.pool, rng)
+    room = learner._room(None)
+
+    def gradient(room, updates):
+        learner.updates = updates
+        lanes(share.state)[:] = 0  # they have arrived, so they start afresh
+        arguments = pin(room), pin(share), 0, *learner._tuning()
+        bind(batch.gradients, *arguments)(*arguments)
+        return share.actor_gradient.copy()
+
+    in_turn = sum(gradient(room, updates) for updates in range(apart // 2))
+    whole = gradient(room._replace(apart=2), 0)
+    assert apart > 2
+    assert in_turn == pytest.approx(whole, abs=1e-4 * float(np.abs(whole).max()))
 
 
 @numba.njit(_nrt=False)

@@ -216,3 +216,10 @@ def test_a_round_that_went_astray_is_not_taken_for_convergence(mass, gain, updat
     settings = {"learner.actor_gain": gain, "learner.max_updates": 1700}
     settings["actions.push.limits"] = [-9, 9]  # LQR is the optimum, so no round saves anything
     assert dhpctl.Controller(mass(settings)).train().updates == updates
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_an_actuator_that_crosses_the_ranges_in_one_step_does_not_unsettle_training(seed):
+    scenario = dhpctl.load_scenario("cartpole-dhp", {"learner": {}, "period": 0.1, "seed": seed})
+    curve = dhpctl.Controller(scenario).train(1600).curve
+    assert all(saved > 0 for updates, saved, _ in curve if updates >= 1000)  # against LQR

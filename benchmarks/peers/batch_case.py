@@ -20,7 +20,7 @@ SIZES = [
     (32, 8, [128, 128]),
 ]
 #: By now the eigenbases are renewed at their steady interval. The next update draws no starts.
-UPDATES = 100
+UPDATES = 101
 PACE = 0.5
 
 

@@ -75,7 +75,7 @@ class Batch:
             (jnp.arange(window), tape),
             reverse=True,
         )
-        for_actor = tree.map(lambda x: x[:: apart // 2], (units, wish, pushes))
+        for_actor = tree.map(lambda x: x[self.case.phase :: apart // 2], (units, wish, pushes))
         for_critic = tree.map(lambda x: x[:-1], estimates), targets[::apart], values[::apart]
         return (
             layout.total(lambda step: self._teach_actor(actor, *step), for_actor, like[0]),

@@ -26,7 +26,7 @@ from dhpctl.dynamics.sources import Equations, sample_points
 from dhpctl.errors import InputError, RunError
 from dhpctl.learning.report import Training
 
-FORMAT = 4
+FORMAT = 5
 #: The ending of a checkpoint that is still being written.
 UNFINISHED = ".unfinished"
 

@@ -8,6 +8,7 @@ from dhpctl.dynamics.problem import Problem
 from dhpctl.dynamics.sources import sample_points
 from dhpctl.learning.graph import Graph
 from dhpctl.learning.network import matrices
+from dhpctl.learning.plan import local_design, make_plan, wanted_scale
 from dhpctl.learning.vgl import layers_of
 
 #: Two models are matched this share of the way from the steady state to the ranges' edges.
@@ -18,9 +19,12 @@ def migrated(learned: Learned, problem: Problem, format: int) -> Learned:
     """Return one controller's arrays as they would be written today."""
     if format == 2:
         learned = _uncompounded(learned, problem)
-    if format < 4 and (trainer := within("trainer", learned)):
+    if format < 5 and (trainer := within("trainer", learned)):
+        graph = Graph(problem)
+        plan = make_plan(graph, local_design(graph, problem.steady))
+        trainer["scale"] = wanted_scale(plan.gentle_gain).astype(np.float32)  # it had no bound
         others = {key: each for key, each in learned.items() if not key.startswith("trainer.")}
-        learned = others | section("trainer", _rotated(trainer, Graph(problem)))
+        learned = others | section("trainer", _rotated(trainer, graph) if format < 4 else trainer)
     return learned
 
 

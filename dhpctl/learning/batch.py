@@ -53,6 +53,7 @@ class Tuning(NamedTuple):
     trace: float  # from one of the critic's samples to the next
     lifetime: float  # steps after which a lane starts afresh
     failure: float  # for how many steps a lost lane's last cost is charged
+    phase: int  # the first step that teaches the actor
 
 
 @partial(entry, nogil=True)
@@ -64,6 +65,7 @@ def gradients(
     trace: float,
     lifetime: float,
     failure: float,
+    phase: int,
 ) -> None:
     """Continue each lane for a window of steps, and write both networks' gradients.
 
@@ -83,7 +85,7 @@ def gradients(
     for gradient in (share.actor_gradient, share.critic_gradient):
         for i in range(len(gradient)):
             gradient[i] = 0
-    _sweep(room, share, discount, trace)
+    _sweep(room, share, discount, trace, phase)
 
 
 @inline
@@ -101,7 +103,7 @@ def _restart(r: Rollout, share: Share, index: int, lifetime: float) -> None:
 
 
 @part
-def _sweep(room: Room, share: Share, discount: float, trace: float) -> None:
+def _sweep(room: Room, share: Share, discount: float, trace: float, phase: int) -> None:
     """Carry costates and values back through the window, and add up the lessons of its steps.
 
     A step counts in inverse proportion to the root of its cost-to-go, so that near and far starts
@@ -122,7 +124,7 @@ def _sweep(room: Room, share: Share, discount: float, trace: float) -> None:
         trusted = where(length < 1e15, minimum(TRUST * size / length, 1), 0)
         for i in range(n):
             target[i] = where(trusted, trusted * target[i], 0)
-        if t % (apart // 2) == 0:  # neighbouring steps teach much the same
+        if t % (apart // 2) == phase:  # neighbouring steps teach much the same
             _teach_actor(r, t % span // (apart // 2), t, trusted / size)
         if t % apart == 0:
             potential.estimate(critic, t % span // apart, r, t)
@@ -132,7 +134,7 @@ def _sweep(room: Room, share: Share, discount: float, trace: float) -> None:
             value = said[n] + trace * (value - said[n])
         if t % span == 0:
             lessons = 2 * min(span, steps - t) // apart
-            add_gradient(row(share.actor_gradient, 0), r.actor.net, lessons, t, apart // 2)
+            add_gradient(row(share.actor_gradient, 0), r.actor.net, lessons, t + phase, apart // 2)
             add_gradient(row(share.critic_gradient, 0), critic.net, lessons, 0, 1)
 
 

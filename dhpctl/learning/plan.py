@@ -22,6 +22,9 @@ BARRIER = 0.5
 GROWTH = 1e-6
 #: An unstable plant needs some least gain. The gentle and the mild gain are these multiples of it.
 GENTLE, MILD = 1.5, 2.2
+#: A unit of the actor's output moves the state by at most this many half-ranges in a step.
+#: With a stronger actuator, training's own steps would throw the plant about.
+STRIDE = 0.5
 
 
 class Local(NamedTuple):
@@ -47,6 +50,7 @@ class Plan(NamedTuple):
     gentle_value: Array
     steady_costate: Array
     settling: int
+    actor_scale: Array
 
 
 def local_design(graph: Graph, steady: Steady) -> Local:
@@ -86,6 +90,7 @@ def make_plan(graph: Graph, local: Local) -> Plan:
     steady_costate = np.linalg.lstsq(balance, slope, rcond=1e-9)[0]
     whole = max(float(np.trace(gentle_value)) / 3, 1e-9)  # a typical start's cost becomes 1
     settings = settings._replace(cost_unit=unit * whole, barrier=BARRIER / whole)
+    push = np.nan_to_num(np.linalg.norm(linear.B, axis=0), posinf=0)
     return Plan(
         settings,
         gain,
@@ -94,7 +99,13 @@ def make_plan(graph: Graph, local: Local) -> Plan:
         gentle_value / whole,
         steady_costate / whole,
         settling,
+        1 / np.maximum(1 / wanted_scale(gentle), push / STRIDE),
     )
+
+
+def wanted_scale(gentle: Array) -> Array:
+    """Return a unit for each of the actor's outputs, larger if even the gentle gain saturates."""
+    return np.asarray(np.sqrt(np.maximum(np.linalg.norm(gentle, axis=1) / np.sqrt(3), 1)))
 
 
 def safest_gain(graph: Graph, local: Local) -> Array:

@@ -69,8 +69,7 @@ class Vgl:
         self._settings = graph.problem.learner
         self._constants = graph.constants(plan.settings)
         self.settling, self.updates = plan.settling, 0
-        typical = np.linalg.norm(plan.gentle_gain, axis=1) / math.sqrt(3)
-        self.actor = linear_actor(graph, plan.gentle_gain, np.sqrt(np.maximum(typical, 1)))
+        self.actor = linear_actor(graph, plan.gentle_gain, plan.actor_scale)
         self.actor.law[:] = plan.gain
         window = max(min(max(plan.settling, 32), 64), min(plan.settling // 4, 256))
         self._window = window - window % (2 * SAMPLES if window > 64 else SAMPLES)
@@ -110,7 +109,8 @@ class Vgl:
 
     def lasting(self) -> Learned:
         """Return what one update leaves for the next: live arrays, and copies of the lanes."""
-        kept = {"actor": self.actor.weights, "critic": self.critic.net.weights}
+        actor = self.actor
+        kept = {"actor": actor.weights, "scale": actor.scale, "critic": self.critic.net.weights}
         kept |= {name: np.concatenate(self._lanes(name), axis=2) for name in _KEPT}
         for role, optimiser in zip(("actor", "critic"), self._optimisers, strict=True):
             kept |= {f"{role}_{name}": each for name, each in optimiser.lasting.items()}
@@ -170,12 +170,16 @@ class Vgl:
         return Room(lanes, critic, self._apart)
 
     def _tuning(self) -> batch.Tuning:
-        """Return this update's settings. The discount looks ever further ahead."""
+        """Return this update's settings. The discount looks ever further ahead.
+
+        The steps that teach the actor take turns. Were they always the same, it could not see an
+        action that swings to and fro between them, nor most of a quick start.
+        """
         given, periods = self._settings, self._plan.settings.periods
         sight = self.settling * min(0.5 + self.updates / 200, 10)
         discount = 1 - 1 / sight if given.discount is None else given.discount**periods
         memory = min(self.settling, 3 * self._window) / 2
         trace = math.exp(-1 / memory) if given.trace is None else given.trace**periods
-        return batch.Tuning(
-            discount, trace**self._apart, 1.5 * self.settling, max(0.03 * self.settling, 1.0)
-        )
+        lifetime, failure = 1.5 * self.settling, max(0.03 * self.settling, 1.0)
+        phase = self.updates % (self._apart // 2)
+        return batch.Tuning(discount, trace**self._apart, lifetime, failure, phase)
